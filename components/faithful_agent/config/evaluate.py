@@ -1,0 +1,7 @@
+from typing import Literal
+
+from faithful_agent.config.section import Section
+
+
+class Evaluate(Section):
+    protocol: Literal["strict"] = "strict"

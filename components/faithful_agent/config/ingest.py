@@ -1,0 +1,51 @@
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from faithful_agent.config.section import Count, Fraction, PositiveAmount, PositiveCount, Section, Seed
+
+
+class DemoSource(Section):
+    type: Literal["demo"] = "demo"
+    seed: Seed = 0
+    train_phones: Count = 40
+    validation_phones: Count = 6
+    test_phones: Count = 14
+
+
+class PathSource(Section):
+    type: Literal["path"] = "path"
+    path: str = Field(min_length=1)
+    name: str | None = Field(default=None, pattern=r"^[\w.-]+$")
+
+
+def _spell_out(source: Any) -> Any:
+    if isinstance(source, str):
+        return {"type": "demo"} if source == "demo" else {"type": "path", "path": source}
+    if isinstance(source, dict) and "type" not in source:
+        return {"type": "path", **source}
+    return source
+
+
+Source = Annotated[DemoSource | PathSource, Field(discriminator="type"), BeforeValidator(_spell_out)]
+
+
+class Limits(Section):
+    image_megapixels: PositiveAmount = 64
+    line_mib: PositiveAmount = 16
+    record_mib: PositiveAmount = 1024
+    hierarchy_nodes: PositiveCount = 50_000
+    hierarchy_depth: PositiveCount = 500
+
+
+class Ingest(Section):
+    sources: list[Source] = Field(default=[DemoSource()], min_length=1)
+    validation_share: Fraction = 0.1
+    test_share: Fraction = 0.1
+    limits: Limits = Limits()
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if self.validation_share + self.test_share > 1:
+            raise ValueError("validation_share and test_share add up to more than 1")
+        return self

@@ -1,0 +1,16 @@
+from typing import Literal
+
+from faithful_agent.config.section import Count, PositiveCount, Section
+
+
+class Model(Section):
+    """The base model and how it is prompted. A checkpoint stores these, so it is always asked as it was trained."""
+
+    name: str = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    revision: str | None = None
+    dialect: Literal["compact"] = "compact"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    max_pixels: PositiveCount = 262_144
+    max_history: Count = 8
+    max_answer_tokens: PositiveCount = 80
+    show_instruction: bool = False

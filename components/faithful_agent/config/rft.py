@@ -1,0 +1,25 @@
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from faithful_agent.config.section import Amount, Fraction, PositiveAmount, PositiveCount
+from faithful_agent.config.training import Training
+
+
+class Rft(Training):
+    learning_rate: PositiveAmount = 5e-5
+    batch_size: PositiveCount = 16
+    preset: Literal["guae", "grpo"] = "guae"
+    steps: PositiveCount = 20
+    rollouts: PositiveCount = Field(default=8, ge=2)
+    temperature: PositiveAmount = 1.0
+    updates_per_rollout: PositiveCount = 1
+    kl_weight: Amount = 0.01
+    match_weight: Fraction = 0.85
+
+    @field_validator("match_weight")
+    @classmethod
+    def _keeps_right_above_wrong(cls, weight: float) -> float:
+        if weight <= 5 / 7:
+            raise ValueError("must be above 5/7 (0.714), or a wrong action could score as high as a right one")
+        return weight

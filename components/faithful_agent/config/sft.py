@@ -1,0 +1,10 @@
+from faithful_agent.config.section import PositiveAmount, PositiveCount
+from faithful_agent.config.training import Training
+
+
+class Sft(Training):
+    learning_rate: PositiveAmount = 8e-4
+    batch_size: PositiveCount = 6
+    epochs: PositiveAmount = 1.0
+    lora_rank: PositiveCount = 16
+    lora_alpha: PositiveCount = 32

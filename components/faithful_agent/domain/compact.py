@@ -1,0 +1,84 @@
+"""The compact dialect: few tokens, for small models. An answer is a thought, then one action on a line of its own.
+
+Taps are written on a 100 by 100 grid over the screen. Stored checkpoints were trained on this exact wording, so a
+change to it is a new dialect.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from faithful_agent.domain.actions import DIRECTIONS, Action, swipe
+from faithful_agent.domain.geometry import Point, Size
+from faithful_agent.domain.text import one_line
+
+_GRID = 100
+_TAPS = {"tap": "click", "hold": "long_press"}
+_TEXTS = ("type", "open", "answer")
+_BARE = {
+    **{button.lower(): Action("system_button", button=button) for button in ("Back", "Home", "Menu", "Enter")},
+    "wait": Action("wait"),
+    "done": Action("terminate", status="success"),
+    "fail": Action("terminate", status="failure"),
+}
+_TAP = re.compile(r"(tap|hold) ([0-9]{1,2}) ([0-9]{1,2})")
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    thought: str
+    action: Action | None  # None where the text does not parse or was cut off
+
+    def to_json(self) -> dict[str, Any]:
+        return {"thought": self.thought, "action": self.action and self.action.to_json(), "text": self.text}
+
+
+def render_prompt(goal: str, history: Sequence[Action], size: Size, instruction: str | None, can_open: bool) -> str:
+    offer = ["tap X Y", "hold X Y", "swipe", *(verb for verb in _TEXTS if can_open or verb != "open"), *_BARE]
+    lines = [f"Actions: {' '.join(offer)}", f"Goal: {one_line(goal)}"]
+    if history:
+        lines.append("Did: " + "; ".join(render_action(action, size) for action in history))
+    if instruction:
+        lines.append(f"Now: {one_line(instruction)}")
+    return "\n".join(lines)
+
+
+def render_answer(thought: str, action: Action, size: Size) -> str:
+    return f"{one_line(thought)}\n{render_action(action, size)}"
+
+
+def render_action(action: Action, size: Size) -> str:
+    if action.tap:
+        x, y = (min(value * _GRID // side, _GRID - 1) for value, side in zip(action.tap, size, strict=True))
+        return f"{'tap' if action.kind == 'click' else 'hold'} {x:02} {y:02}"
+    if action.kind == "swipe":
+        return f"swipe {action.direction}"
+    if action.kind in _TEXTS:
+        return f"{action.kind} {json.dumps(action.text, ensure_ascii=False)}"
+    return next(word for word, bare in _BARE.items() if (bare.button, bare.status) == (action.button, action.status))
+
+
+def parse_answer(text: str, size: Size) -> Answer:
+    thought, _, last_line = text.strip().rpartition("\n")
+    action = _parse_action(last_line.strip(), size)
+    return Answer(text, (thought if action else text).strip(), action)
+
+
+def _parse_action(line: str, size: Size) -> Action | None:
+    if tap := _TAP.fullmatch(line):
+        x, y = (int((int(cell) + 0.5) * side / _GRID) for cell, side in zip(tap.groups()[1:], size, strict=True))
+        return Action(_TAPS[tap[1]], Point(x, y))
+    verb, _, argument = line.partition(" ")
+    if verb == "swipe" and argument in DIRECTIONS:
+        return swipe(argument, size)
+    if verb in _TEXTS and argument.startswith('"'):
+        try:
+            text = json.loads(argument)
+            text.encode()  # a JSON escape can spell half a surrogate pair, which no file can hold
+        except ValueError:
+            return None
+        return Action(verb, text=text) if text.strip() else None
+    return _BARE.get(line)

@@ -1,0 +1,63 @@
+"""Reading a screen's elements: what a tap aims at, what a box says, and what is in plain view."""
+
+from collections.abc import Sequence
+
+from faithful_agent.domain.geometry import Box, Point, Size, square
+from faithful_agent.domain.steps import Element
+
+_GUESS_SIDE = 0.08  # of the screen's longer side
+_CAPTION_GAP = 0.025  # likewise
+
+
+def is_large(box: Box, size: Size) -> bool:
+    """Over a quarter of the screen: a target that large would let any tap pass."""
+    return 4 * box.area > size.box.area
+
+
+def element_at(tap: Point, elements: Sequence[Element], size: Size) -> Box | None:
+    """The smallest element holding the tap, grown to the smallest clickable one that wholly contains it."""
+    holding = sorted(
+        (element for element in elements if element.box.holds(tap) and not is_large(element.box, size)),
+        key=lambda element: element.box.area,
+    )
+    if not holding:
+        return None
+    smallest = holding[0].box
+    return next((element.box for element in holding if element.clickable and element.box.contains(smallest)), smallest)
+
+
+def guess_target(tap: Point, elements: Sequence[Element], size: Size) -> Box:
+    """A square around the tap, joined with a caption just under it."""
+    box = square(tap, _GUESS_SIDE * max(size)).intersection(size.box)
+    captions = [e.box for e in elements if e.text and is_caption(e.box, box, size)]
+    return box.union(min(captions, key=lambda caption: caption.top)) if captions else box
+
+
+def is_caption(text: Box, icon: Box, size: Size) -> bool:
+    return (
+        icon.centre.y < text.top <= icon.bottom + _CAPTION_GAP * max(size)
+        and icon.left <= text.centre.x <= icon.right
+        and text.width <= 3 * icon.width
+        and text.height <= icon.height
+    )
+
+
+def labels_in(box: Box, elements: Sequence[Element]) -> list[str]:
+    """The texts inside a box, top first."""
+    inside = sorted((e for e in elements if e.text and e.box.mostly_in(box)), key=lambda e: (e.box.top, e.box.area))
+    return list(dict.fromkeys(element.text for element in inside))
+
+
+def in_plain_view(elements: Sequence[Element], size: Size) -> list[Element]:
+    """The elements that no pop-up may be covering.
+
+    Android calls an element visible even under an overlay. A parent is always listed before its children, so a large
+    element that comes later is a separate layer, and what it overlaps is in doubt.
+    """
+    layers = [(at, e.box) for at, e in enumerate(elements) if is_large(e.box, size) and (e.clickable or e.text)]
+    return [
+        element
+        for at, element in enumerate(elements)
+        if not is_large(element.box, size)
+        and not any(at < layer_at and element.box.overlaps(layer) for layer_at, layer in layers)
+    ]

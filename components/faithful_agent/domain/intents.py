@@ -1,0 +1,109 @@
+"""Finding what a thought says that the agent will do, in English and Chinese."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Intent:
+    moves: frozenset[str]  # any of these carries it out: "tap the back arrow" is a click or Back
+    clause: str  # from the verb to the next verb or the end of the sentence, with its quotations
+
+
+_TAP = r"(?:tap|tapping|click|clicking|press|pressing|hit|select|selecting|choose|pick|touch)"
+_KEY = rf"(?:{_TAP}|use|using)\s+(?:on\s+)?(?:the\s+)?(?:system\s+)?"
+_GO = r"(?:go|going|navigate|navigating|head|return|returning|move|step)"
+_WIDGET = r"\s+(?:button|key|icon|arrow|tab)"
+_SWIPES = "up down left right"
+_SLIDE = r"(?:swip(?:e|ing)|drag(?:ging)?|slid(?:e|ing)|flick)"
+_SCROLL = r"scroll(?:ing)?"
+_THING = r"(?:\s+(?:the\s+)?\w+)??\s+(?:to(?:wards?)?\s+)?(?:the\s+)?"
+_FROM = r"(?!\s+to\s+(?:the\s+)?(?:left|right|top|bottom))"
+
+# Moves, English, Chinese. At one place in the text the earlier row wins. "Scroll down" names the view's movement to
+# some writers and the finger's to others, so it fixes only the axis.
+_PHRASES = [
+    ("long_press", rf"long[- ]?{_TAP}|(?:{_TAP}\s+and\s+)?hold", "长按"),
+    ("Home click", rf"{_KEY}home{_WIDGET}", "(?:点击|按下?)(?:主页|主屏幕|home)(?:键|按钮)"),
+    ("Home", rf"{_KEY}home|{_GO}\s+(?:back\s+)?(?:to\s+(?:the\s+)?)?home\s?screen", "(?:返回|回到|回)(?:主屏幕?|桌面)"),
+    ("Home Back click", rf"{_GO}\s+(?:back\s+)?to\s+(?:the\s+)?home(?:\s?page)?", "(?:返回|回到)(?:主页|首页)"),
+    ("Home", rf"{_GO}\s+(?:back\s+)?home", None),
+    ("Back click", rf"{_KEY}back{_WIDGET}", "(?:点击|按下?)返回(?:键|按钮|箭头)?"),
+    ("Back", rf"{_KEY}back|{_GO}\s+back|back\s+out|{_GO}\s+to\s+(?:the\s+)?previous", "返回|后退|退回"),
+    ("Enter click", rf"{_KEY}enter{_WIDGET}", None),
+    ("Enter", rf"{_KEY}(?:enter|return)", "(?:按下?|点击)?回车"),
+    ("Menu click", rf"{_KEY}menu", None),
+    ("click", rf"{_TAP}|toggle|(?:turn|switch)\s+(?:on|off)", "点击|单击|轻触|点按|点一下|点开|选择|按下"),
+    *(
+        (way, rf"{_SLIDE}{_THING}{way}(?:wards?)?{_FROM}", f"[向往]?{sign}[滑划]动?")
+        for way, sign in zip(_SWIPES.split(), "上下左右", strict=True)
+    ),
+    ("up down", rf"{_SCROLL}{_THING}(?:up|down)(?:wards?)?", "[向往][上下]滚动"),
+    ("left right", rf"{_SCROLL}{_THING}(?:left|right)", "[向往][左右]滚动"),
+    (_SWIPES, f"{_SLIDE}|{_SCROLL}", "滑动|滚动|拖动"),
+    ("type", r"type|typing|enter|entering|input|write|fill\s+in", "输入(?![框栏法])|键入|填写"),
+    ("open click", r"open|opening|launch|launching", "打开|启动"),
+    ("wait", r"wait|waiting", "等待|稍等|等一下"),
+    ("answer", r"answer|reply\s+to\s+the\s+user", "回答"),
+    ("failure", r"give\s+up|giving\s+up|report\s+(?:a\s+)?failure", "放弃"),
+    ("success", r"finish|(?:task|goal)\s+(?:is|has\s+been)\s+(?:now\s+)?(?:completed?|done|achieved)", "任务已?完成"),
+    ("success failure", r"stop|terminate|end\s+the\s+task", "结束任务|终止"),
+]
+_ANY_PHRASE = re.compile(
+    "|".join(
+        rf"((?<![a-z])(?:{english})(?![a-z]){f'|{chinese}' if chinese else ''})" for _, english, chinese in _PHRASES
+    ),
+    re.IGNORECASE,
+)
+QUOTED = re.compile(r"\"[^\"\n]{0,200}\"|“[^”\n]{0,200}”|「[^」\n]{0,200}」|(?<!\w)['‘][^'’\n]{1,80}['’](?!\w)")
+_SENTENCE = re.compile(r"(?:[^.!?;\n。！？；]|\.(?=\S))+")
+_CLAUSE_BREAK = re.compile(
+    r"[,:，：]|\b(?:but|so|therefore|and\s+(?:I|will|instead))\b|而是|所以|因此|但", re.IGNORECASE
+)
+_NEGATION = re.compile(
+    r"\b(?:not|never|cannot|unable|avoid|without|nothing|nowhere|instead\s+of|rather\s+than|no\s+(?:need|way|point))\b"
+    r"|n['’]t\b|不(?!过|如)|无法|无需|别|没法|避免",
+    re.IGNORECASE,
+)
+# What stands before a verb that is really a noun or a description, lies in the past or is a condition.
+_NO_PLAN = re.compile(
+    r"(?:\b(?:the|a|an|is|are|was|already|after|before|by\s+not|if\s+I|this|that|for|of|with|text|search|bus)\s+"
+    r"|\b(?:options?|buttons?)\s+to\s+|已经?|刚才?)$",
+    re.IGNORECASE,
+)
+_PURPOSE = re.compile(r"\b(?:to|so\s+that|which|where)\b|以便?|来|从而", re.IGNORECASE)
+_ALTERNATIVE = re.compile(r"\b(?:or|then)\b|或|然后", re.IGNORECASE)
+_JOINED = re.compile(r"[,/、，]|\b(?:and|or|then|also)\b|或|然后|再|并", re.IGNORECASE)
+
+
+def last_intents(thought: str) -> tuple[list[Intent], str]:
+    """The intents of the last sentence that states any, and that sentence."""
+    # Quotations are labels, never verbs. Blanking them keeps every offset.
+    bare = QUOTED.sub(lambda quotation: "_" * len(quotation[0]), thought)
+    for sentence in reversed(list(_SENTENCE.finditer(bare))):
+        written = thought[sentence.start() : sentence.end()]
+        if intents := _intents(sentence[0], written):
+            return intents, written
+    return [], ""
+
+
+def _intents(bare: str, written: str) -> list[Intent]:
+    plans: list[re.Match[str]] = []
+    for verb in _ANY_PHRASE.finditer(bare):
+        lead_in = _CLAUSE_BREAK.split(bare[max(verb.start() - 80, 0) : verb.start()])[-1]
+        if _NEGATION.search(lead_in) or _NO_PLAN.search(lead_in):
+            continue
+        if not plans or _is_another_plan(bare[plans[-1].end() : verb.start()]):
+            plans.append(verb)
+    ends = [*(verb.start() for verb in plans[1:]), len(written)]
+    return [
+        Intent(frozenset(_PHRASES[(verb.lastindex or 1) - 1][0].split()), written[verb.start() : end])
+        for verb, end in zip(plans, ends, strict=False)
+    ]
+
+
+def _is_another_plan(between: str) -> bool:
+    """Whether a second verb is an action too, rather than the first one's purpose or part of a label."""
+    if _PURPOSE.search(between):
+        return bool(_ALTERNATIVE.search(between))
+    return not between.strip() or bool(_JOINED.search(between))

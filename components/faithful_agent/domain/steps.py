@@ -1,0 +1,58 @@
+"""One decision of an episode: what the agent saw, and what it should do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from faithful_agent.domain.actions import Action
+from faithful_agent.domain.geometry import Box, Size
+
+Split = Literal["train", "validation", "test"]
+Kind = Literal["general", "trap", "control"]
+
+
+@dataclass(frozen=True)
+class Element:
+    box: Box
+    text: str = ""
+    clickable: bool = False
+    scrollable: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """A recorded step, or a trap or control made from one. Coordinates are pixels of `screenshot`."""
+
+    source: str
+    episode: str
+    index: int
+    split: Split
+    goal: str
+    screenshot: str  # its name in the screenshot store
+    size: Size
+    action: Action
+    history: tuple[Action, ...] = ()
+    elements: tuple[Element, ...] = ()
+    target: Box | None = None
+    target_guessed: bool = False
+    app: str | None = None  # the app on the screen
+    goal_app: str | None = None  # the goal's own words for the app that it concerns
+    instruction: str | None = None
+    thought: str | None = None
+    can_open: bool = True  # whether the `open` action is on offer
+    subsplits: tuple[str, ...] = ()
+    kind: Kind = "general"
+    family: str | None = None
+    edited: Box | None = None  # the part of the screen that a trap or control changed
+
+    @property
+    def episode_id(self) -> str:
+        return f"{self.source}/{self.episode}"
+
+    @property
+    def origin(self) -> str:
+        """The id of the recorded step."""
+        return f"{self.episode_id}/{self.index}"
+
+    @property
+    def id(self) -> str:
+        return self.origin if self.kind == "general" else f"{self.origin}/{self.family}-{self.kind}"

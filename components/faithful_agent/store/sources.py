@@ -1,0 +1,21 @@
+"""Which files make up a source on disk. Ingest reads them, and the fingerprint watches them."""
+
+from pathlib import Path
+
+from faithful_agent.domain.errors import InputError
+from faithful_agent.store.digest import visible_files
+
+
+def source_files(source: Path) -> list[Path]:
+    if not source.exists():
+        raise InputError(f"the source {source} does not exist")
+    return visible_files(source) if source.is_dir() else [source]
+
+
+def is_log(path: Path) -> bool:
+    return path.suffix.lower() in (".jsonl", ".ndjson")
+
+
+def linked_file(log: Path, written: str) -> Path:
+    """A path in a step log is relative to the log, with either kind of separator."""
+    return log.parent / written.strip().replace("\\", "/")

@@ -1,0 +1,31 @@
+"""Where the stages leave their files, relative to the workspace, which is the working directory. See dvc.yaml."""
+
+from pathlib import Path
+
+PARAMS = Path("params.yaml")
+LOCK = Path("dvc.lock")
+PROFILES = Path("profiles")
+RUN_ID = Path(".run-id")
+FINGERPRINTS = Path(".fingerprints")
+RECORDED = Path("data/recorded")
+TRAPS = Path("data/traps")
+DATASETS = (RECORDED, TRAPS)
+THOUGHTS = Path("data/thoughts.jsonl")
+CHECKPOINTS = {"sft": Path("models/sft"), "rft": Path("models/rft")}
+PREDICTIONS = Path("predictions")
+ANSWERS = {model: PREDICTIONS / f"{model}.jsonl" for model in ("base", *CHECKPOINTS)}
+CONTACT_SHEET = Path("reports/traps.png")
+PLOTS = Path("reports/plots")
+METRICS = Path("reports/metrics.json")
+GATE = Path("reports/gate.json")
+
+# The output that stands for each stage's result. A step table names its screenshots by their hashes.
+OUTPUTS = {
+    "ingest": RECORDED / "steps.parquet",
+    "perturb": TRAPS / "steps.parquet",
+    "annotate": THOUGHTS,
+    **CHECKPOINTS,
+    **{f"predict@{model}": path for model, path in ANSWERS.items()},
+    "evaluate": METRICS,
+    "register": GATE,
+}

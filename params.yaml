@@ -1,0 +1,102 @@
+# A stage and its section have one name, and a change re-runs just the stages that it affects.
+# `faithful-agent profile NAME` switches profile and keeps your edits.
+profile: laptop
+
+model:
+  name: HuggingFaceTB/SmolVLM-256M-Instruct  # a hub id, a folder, or tiny-random
+  revision: null            # a hub commit, tag or branch; null is the one already downloaded, else the newest
+  dialect: compact          # how prompts and answers are written
+  precision: auto           # fp32, bf16, or auto: bf16 where the GPU or CPU has it natively
+  max_pixels: 262144        # SmolVLM sees one 512-pixel tile; from 1048576 on, close-ups too
+  max_history: 8            # earlier actions in the prompt
+  max_answer_tokens: 80     # a longer answer is cut off and counts as wrong
+  show_instruction: false   # give the model each step's own instruction
+
+ingest:
+  sources:                  # the demo phone, a path, or {path: ..., name: ...}; the format is detected
+    - type: demo
+      seed: 0
+      train_phones: 40
+      validation_phones: 6
+      test_phones: 14
+  validation_share: 0.1     # of the episodes whose source names no split
+  test_share: 0.1
+  limits:
+    image_megapixels: 64
+    line_mib: 16
+    record_mib: 1024
+    hierarchy_nodes: 50000
+    hierarchy_depth: 500
+
+perturb:
+  seed: 0
+  rates:                    # the share of suitable steps that get each trap; 0 turns a family off
+    occlusion: 0.2
+    removal: 0.25
+    goal_shift: 0.55
+  control_rate: 0.6         # the share of a screen's tasks that reuse its edits as controls; 0 makes no controls
+
+annotate:
+  annotator: template       # or source: the dataset's own thought, on steps that have no trap
+  max_labels: 10            # labels that a template thought reads out
+
+sft:
+  seed: 0
+  epochs: 1.0
+  batch_size: 6             # steps in an update
+  learning_rate: 0.0008
+  warmup_share: 0.05
+  max_grad_norm: 1.0
+  lora_rank: 16
+  lora_alpha: 32
+  tasks_per_screen: 6       # tasks on one screen that stay together and share its computation
+  micro_batch_tokens: 1024  # lower it to save memory; the gradient stays the same
+  validations: 2            # checkpoints to choose from, evenly spaced
+  validation_steps: 256     # the most validation steps to score each time
+
+rft:
+  seed: 0
+  preset: guae              # or grpo
+  steps: 20
+  batch_size: 16            # prompts in a step
+  rollouts: 8               # answers sampled for each
+  temperature: 1.0
+  updates_per_rollout: 1
+  learning_rate: 0.00005
+  warmup_share: 0.05
+  max_grad_norm: 1.0
+  kl_weight: 0.01           # toward the SFT policy; 0 skips the reference pass
+  match_weight: 0.85        # the rest of the reward is thought-action consistency
+  tasks_per_screen: 6
+  micro_batch_tokens: 1024
+  validations: 2
+  validation_steps: 256
+
+predict:
+  batch_size: 96
+
+evaluate:
+  protocol: strict
+
+register:
+  name: faithful-agent
+  allow_small_test_set: false  # train even when the test split is too small ever to pass
+  gate:
+    trap_sr: 0.8
+    family_sr: 0.6             # in each trained family
+    general_sr: 0.6
+    general_drop_from_base: 0.02
+    general_drop_from_sft: 0.05
+    control_ratio: 0.8         # of the SR on the same steps unedited
+    over_abstention: 0.1
+    trap_steps: 100            # the least size of the test split
+    family_steps: 20
+    general_steps: 100
+    control_steps: 30
+
+runtime:                    # not tracked: these change no result and re-run nothing
+  cache_dir: .cache
+  vision_cache_gb: 4
+  threads: null             # null lets torch choose
+  tracking_uri: null        # MLFLOW_TRACKING_URI wins; with neither, mlflow.db in this folder
+  experiment: faithful-agent

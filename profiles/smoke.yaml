@@ -1,0 +1,19 @@
+# The plumbing alone, offline: a tiny random model on a few demo steps. It learns little, and the gate refuses it.
+model:
+  name: tiny-random
+  precision: fp32
+  max_answer_tokens: 192
+ingest:
+  sources:
+    - {type: demo, train_phones: 3, validation_phones: 1, test_phones: 2}
+sft:
+  learning_rate: 0.01
+  validation_steps: 8
+rft:
+  steps: 2
+  batch_size: 4
+  rollouts: 4
+  validations: 1
+  validation_steps: 8
+register:
+  allow_small_test_set: true

@@ -1,0 +1,67 @@
+"""Small inputs, and short ways to run the data stages on them."""
+
+import json
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from faithful_agent.config.ingest import Ingest
+from faithful_agent.config.perturb import Perturb
+from faithful_agent.domain.actions import Action
+from faithful_agent.domain.geometry import Box, Point, Size
+from faithful_agent.domain.steps import Element, Step
+from faithful_agent.stages.ingest import stage as ingest_stage
+from faithful_agent.stages.perturb import stage as perturb_stage
+from faithful_agent.store.dataset import read_steps
+from faithful_agent.store.screenshots import encode
+
+ROOT = Path(__file__).parents[1]
+SIZE = Size(400, 800)
+ROWS = tuple(
+    Element(Box(20, 100 + 100 * at, 380, 180 + 100 * at), label, clickable=True)
+    for at, label in enumerate(["Wi-Fi", "Bluetooth", "Display", "Home"])
+)
+
+
+def click(x, y):
+    return Action("click", Point(x, y))
+
+
+def make_step(**changes):
+    """A tap on the first of four rows."""
+    fields = {"source": "log", "episode": "e", "index": 0, "split": "train", "goal": "Turn on Wi-Fi", "size": SIZE}
+    return Step(
+        **fields | {"screenshot": "s.png", "action": click(200, 140), "elements": ROWS, "target": ROWS[0].box} | changes
+    )
+
+
+def picture(elements=ROWS, size=SIZE):
+    image = Image.new("RGB", size, "white")
+    canvas = ImageDraw.Draw(image)
+    for element in elements:
+        canvas.text((element.box.left + 4, element.box.top + 4), element.text, "black")
+    return image
+
+
+def log_line(**changes):
+    line = {"episode": "e", "step": 0, "goal": "Turn on Wi-Fi", "screenshot": "s.png", "split": "train"}
+    return line | {"action": click(200, 140).to_json(), "elements": [vars(row) for row in ROWS]} | changes
+
+
+def write_log(folder, *lines, image=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "s.png").write_bytes(encode(image or picture()))
+    (folder / "steps.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return folder / "steps.jsonl"
+
+
+def ingest(out, *sources, **settings):
+    sources = [str(source) if isinstance(source, Path) else source for source in sources]
+    ingest_stage.run(Ingest.model_validate({"sources": sources, **settings}), out)
+    return list(read_steps(out))
+
+
+def perturb(recorded, out, **settings):
+    """The traps and controls, and the stage's counts."""
+    counts = perturb_stage.run(Perturb.model_validate(settings), recorded, out, out.with_suffix(".png"))
+    return list(read_steps(out)), counts

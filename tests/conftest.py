@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.builders import ROOT
+
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    DVC_NO_ANALYTICS="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    MLFLOW_DISABLE_TELEMETRY="true",
+)
+for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+    os.environ.pop(variable, None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with real samples and reference values, which are not ours to ship."""
+    folder = Path(os.environ.get("FAITHFUL_AGENT_SAMPLES", ROOT.parent / "shared"))
+    if not (folder / "samples").is_dir():
+        pytest.skip("no real samples: set FAITHFUL_AGENT_SAMPLES")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A small demo dataset and its traps, as the two folders that later stages read."""
+    from tests.builders import ingest, perturb
+
+    folder = tmp_path_factory.mktemp("demo")
+    ingest(folder / "recorded", {"type": "demo", "train_phones": 6, "validation_phones": 1, "test_phones": 14})
+    perturb(folder / "recorded", folder / "traps")
+    return folder / "recorded", folder / "traps"
