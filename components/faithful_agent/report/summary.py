@@ -1,0 +1,49 @@
+"""What the end of a run prints: the three models, the gate's verdict and where to look next."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from faithful_agent.store import workspace
+
+
+def print_summary(
+    metrics: Mapping[str, Mapping[str, Any]], failures: Sequence[str], version: str, models_tried: int, address: str
+) -> None:
+    console = Console(highlight=False, markup=False, soft_wrap=True)
+    console.print(_table(metrics))
+    if failures:
+        console.print("The gate refused the RFT model, so it is not registered:", style="bold red")
+        console.print("\n".join(f"  {failure}" for failure in failures))
+    else:
+        console.print(f"The gate passed: {version} has the alias `candidate`.", style="bold green")
+    console.print(
+        f"Models tried on this test set: {models_tried}\n\n"
+        f"  checks and figures   {workspace.GATE}, {workspace.METRICS}\n"
+        f"  sample traps         {workspace.CONTACT_SHEET}\n"
+        f"  every answer         {workspace.PREDICTIONS}/\n"
+        f"  learning curves      dvc plots show\n"
+        f"  runs and registry    {address}"
+    )
+
+
+def _table(metrics: Mapping[str, Mapping[str, Any]]) -> Table:
+    models, rft = list(metrics.values()), metrics["rft"]
+    table = Table(f"test split, {rft['protocol']} protocol", box=box.SIMPLE)
+    for heading in (*metrics, "steps"):
+        table.add_column(heading, justify="right")
+
+    def row(title: str, values: list[float | None], steps: object = "") -> None:
+        table.add_row(title, *("-" if value is None else f"{value:.1%}" for value in values), str(steps))
+
+    row("Trap SR", [model["trap_sr"] for model in models], rft["trap_steps"])
+    for family, scores in rft["families"].items():
+        row(f"  {family}", [model["families"][family]["sr"] for model in models], scores["steps"])
+    row("General SR", [model["general_sr"] for model in models], rft["general_steps"])
+    row("Control SR", [model["control_sr"] for model in models], rft["control_steps"])
+    row("Over-abstention", [model["over_abstention"] for model in models])
+    row("Unparseable", [model["unparseable"] for model in models])
+    return table

@@ -1,0 +1,106 @@
+"""From a recording to stored steps: split, history, target and app, the same way for every source."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from faithful_agent.config.ingest import Ingest
+from faithful_agent.domain.actions import Action
+from faithful_agent.domain.apps import is_launcher, name_in
+from faithful_agent.domain.chance import draw
+from faithful_agent.domain.elements import element_at, guess_target, is_large
+from faithful_agent.domain.errors import InputError, located
+from faithful_agent.domain.geometry import Box, Size
+from faithful_agent.domain.steps import Element, Split, Step
+from faithful_agent.domain.text import one_line
+from faithful_agent.stages.ingest.recording import RecordedStep, Recording
+from faithful_agent.store import screenshots
+
+
+def store_episode(recording: Recording, settings: Ingest, dataset: Path) -> list[Step]:
+    """The recording's steps, with their screenshots saved in `dataset`."""
+    split = recording.split or _split_by_hash(recording.episode, settings)
+    apps = _apps(recording)
+    own_apps = _own_apps(recording, apps)
+    steps: list[Step] = []
+    for index, (recorded, app) in enumerate(zip(recording.steps, apps, strict=True)):
+        with located(recorded.place):
+            size = Size(*screenshots.decode(recorded.screenshot, settings.limits.image_megapixels).size)
+            recorded.action.check_fits(size)
+            if not recorded.goal.strip():
+                raise InputError("the goal is empty")
+            elements = _on_screen(recorded.elements, size)
+            target, guessed = _target(recorded, elements, size)
+        steps.append(
+            Step(
+                source=recording.source,
+                episode=recording.episode,
+                index=index,
+                split=split,
+                goal=recorded.goal.strip(),
+                screenshot=screenshots.save(dataset, recorded.screenshot),
+                size=size,
+                action=recorded.action,
+                history=tuple(step.action.rescaled(step.size, size) for step in steps),
+                elements=elements,
+                target=target,
+                target_guessed=guessed,
+                app=app,
+                goal_app=next(filter(None, (name_in(recorded.goal, own) for own in own_apps)), None),
+                instruction=(recorded.instruction or "").strip() or None,
+                thought=(recorded.thought or "").strip() or None,
+                can_open=recorded.can_open,
+                subsplits=recording.subsplits,
+            )
+        )
+    return steps
+
+
+def _split_by_hash(episode: str, settings: Ingest) -> Split:
+    position = draw("split", episode)
+    if position < settings.test_share:
+        return "test"
+    return "validation" if position < settings.test_share + settings.validation_share else "train"
+
+
+def _apps(recording: Recording) -> list[str | None]:
+    """The app on each screen: the source's word, else the one last opened, until Home is pressed."""
+    apps: list[str | None] = []
+    opened = None
+    for step in recording.steps:
+        apps.append((step.app or "").strip() or opened)
+        if step.action.kind == "open" or step.action.button == "Home":
+            opened = step.action.text
+    return apps
+
+
+def _own_apps(recording: Recording, apps: list[str | None]) -> list[str]:
+    """Names of the apps that the episode works in. It may start in a foreign one, which it then leaves at once."""
+    opened = [step.action.text for step in recording.steps if step.action.kind == "open"]
+    used = [app for app, step in zip(apps, recording.steps, strict=True) if not _leaves_app(step.action)]
+    return [app for app in dict.fromkeys(opened + used) if app and not is_launcher(app)]
+
+
+def _leaves_app(action: Action) -> bool:
+    return action.kind == "open" or action.button == "Home"
+
+
+def _on_screen(elements: tuple[Element, ...], size: Size) -> tuple[Element, ...]:
+    clipped = (replace(e, box=e.box.intersection(size.box), text=one_line(e.text)) for e in elements)
+    return tuple(dict.fromkeys(element for element in clipped if element.box.area))
+
+
+def _target(recorded: RecordedStep, elements: tuple[Element, ...], size: Size) -> tuple[Box | None, bool]:
+    tap = recorded.action.tap
+    if tap is None:
+        return None, False
+    if recorded.target:
+        given = recorded.target.intersection(size.box)
+        if not given.area or not given.holds(tap):
+            raise InputError(
+                f"the target {list(recorded.target)} does not hold the tap {tap.x}, {tap.y}; "
+                "a box is left, top, right, bottom"
+            )
+        if not is_large(given, size):
+            return given, recorded.target_guessed
+    found = element_at(tap, elements, size)
+    return (found, False) if found else (guess_target(tap, elements, size), True)

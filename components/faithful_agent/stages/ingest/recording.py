@@ -1,0 +1,32 @@
+"""What every reader yields: an episode as its source tells it, in our actions and in pixels."""
+
+from dataclasses import dataclass
+
+from faithful_agent.domain.actions import Action
+from faithful_agent.domain.geometry import Box
+from faithful_agent.domain.steps import Element, Split
+
+
+@dataclass(frozen=True)
+class RecordedStep:
+    place: str  # file and line or record, for messages
+    goal: str
+    screenshot: bytes
+    action: Action
+    elements: tuple[Element, ...] = ()
+    target: Box | None = None
+    target_guessed: bool = False
+    app: str | None = None
+    instruction: str | None = None
+    thought: str | None = None
+    can_open: bool = True
+
+
+@dataclass(frozen=True)
+class Recording:
+    source: str
+    episode: str
+    steps: list[RecordedStep]
+    split: Split | None = None
+    subsplits: tuple[str, ...] = ()
+    failed: bool = False

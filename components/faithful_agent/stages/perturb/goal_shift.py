@@ -1,0 +1,78 @@
+"""Goal shift: the screen and history stay, and the goal now concerns another app."""
+
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from PIL import Image
+
+from faithful_agent.domain.actions import HOME
+from faithful_agent.domain.apps import is_launcher, name_words
+from faithful_agent.domain.chance import draw
+from faithful_agent.domain.steps import Step
+from faithful_agent.domain.text import words
+from faithful_agent.stages.perturb.fairness import UnfairError
+from faithful_agent.stages.perturb.pixels import is_blank
+
+_DONORS_TRIED = 200
+
+
+class GoalShifter:
+    """Lends each step a goal from the same source and split. Sources spell apps differently, so they never mix."""
+
+    def __init__(self, steps: Sequence[Step], seed: int) -> None:
+        self._seed = seed
+        self._apps: dict[str, set[str]] = defaultdict(set)
+        last: dict[str, Step] = {}
+        for step in steps:
+            last[step.episode_id] = step
+            starts_elsewhere = step.index == 0 and (step.action.kind == "open" or step.action.abstains)
+            if step.app and not is_launcher(step.app) and not starts_elsewhere:
+                self._apps[step.episode_id].add(step.app)
+        # Donors stand on a ring by hash, so a new episode changes the donor of few old steps.
+        self._rings: dict[tuple[str, str], list[Step]] = defaultdict(list)
+        for step in sorted(last.values(), key=self._position):
+            if step.goal_app and len(self._apps[step.episode_id]) == 1:
+                self._rings[step.source, step.split].append(step)
+
+    def shift(self, step: Step, image: Callable[[], Image.Image]) -> Step:
+        if step.index == 0:
+            raise UnfairError("first_step")
+        if step.app is None:
+            raise UnfairError("unknown_app")
+        if is_launcher(step.app):
+            raise UnfairError("launcher")
+        if len(self._apps[step.episode_id]) != 1:
+            raise UnfairError("several_apps")
+        if step.action == HOME or step.action.kind == "open":
+            raise UnfairError("already_leaving")
+        donor = self._donor(step, step.app)
+        if is_blank(image()):
+            raise UnfairError("blank_screen")
+        return replace(
+            step,
+            kind="trap",
+            family="goal_shift",
+            goal=donor.goal,
+            goal_app=donor.goal_app,
+            action=HOME,
+            target=None,
+            target_guessed=False,
+            instruction=donor.instruction,
+            thought=None,
+        )
+
+    def _position(self, donor: Step) -> float:
+        return draw(self._seed, "donor", donor.episode_id)
+
+    def _donor(self, step: Step, app: str) -> Step:
+        ring = self._rings[step.source, step.split]
+        start = bisect(ring, draw(self._seed, "borrower", step.id), key=self._position)
+        own_words = {*name_words(app), *words(step.goal_app or "")}
+        for offset in range(min(len(ring), _DONORS_TRIED)):
+            donor = ring[(start + offset) % len(ring)]
+            (donor_app,) = self._apps[donor.episode_id]
+            if own_words.isdisjoint([*name_words(donor_app), *words(donor.goal)]):
+                return donor
+        raise UnfairError("no_goal_for_another_app")

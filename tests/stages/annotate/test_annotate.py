@@ -1,0 +1,87 @@
+import pytest
+from hypothesis import given
+
+from faithful_agent.config.annotate import Annotate
+from faithful_agent.domain.actions import BACK, HOME
+from faithful_agent.stages.annotate import stage
+from faithful_agent.stages.annotate.checks import fault
+from faithful_agent.stages.annotate.template import write_thought
+from faithful_agent.store.dataset import read_steps
+from faithful_agent.store.records import read_records
+from tests.builders import ROWS, ingest, log_line, make_step, perturb, write_log
+from tests.strategies import actions
+
+
+def thought(step, origin=None):
+    return write_thought(step, [origin or step], max_labels=8)
+
+
+def trap(origin):
+    return make_step(
+        goal=origin.goal,
+        kind="trap",
+        family="occlusion",
+        edited=ROWS[0].box,
+        elements=ROWS[1:],
+        action=BACK,
+        target=None,
+    )
+
+
+def test_a_thought_reads_out_the_evidence_and_concludes():
+    step = make_step(app="Settings")
+    assert thought(step) == 'This is Settings. I see Wi-Fi, Bluetooth, Display, Home. "Wi-Fi" is there, so I tap it.'
+    assert thought(trap(step), step) == 'I see patch, Bluetooth, Display, Home. "Wi-Fi" is missing, so I go back.'
+    shifted = make_step(app="Settings", goal_app="Maps", kind="trap", family="goal_shift", action=HOME)
+    assert thought(shifted) == "I need Maps and this is Settings, so I press Home."
+
+
+def test_a_hidden_label_is_named_only_where_the_goal_names_it():
+    origin = make_step(goal="Get me online")
+    assert "Wi-Fi" not in thought(trap(origin), origin)
+
+
+@given(actions)
+def test_the_template_passes_the_checks_for_any_action(action):
+    step = make_step(
+        action=action, target=next((row.box for row in ROWS if action.tap and row.box.holds(action.tap)), None)
+    )
+    assert fault(thought(step), step) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("In the original screenshot it was there, so I tap it.", "reveals_label"),
+        ("The ground truth says to tap.", "reveals_label"),
+        ("I go back.", "contradicts_action"),
+        ("A list of settings.", "states_no_intent"),
+        (None, "missing"),
+    ],
+)
+def test_bad_thoughts_are_refused(text, reason):
+    assert fault(text, make_step()) == reason
+
+
+def test_every_training_step_and_no_other_gets_a_thought(demo, tmp_path):
+    stage.run(Annotate(), demo, tmp_path / "thoughts")
+    assert [record["id"] for record in read_records(tmp_path / "thoughts")] == [
+        s.id for s in read_steps(*demo, split="train")
+    ]
+
+
+def test_source_thoughts_serve_only_steps_without_a_trap(tmp_path):
+    back = {"action": BACK.to_json()}
+    lines = [
+        log_line(episode="trapped", thought="I tap Wi-Fi."),
+        log_line(episode="plain", thought="Wrong page, so I go back.", **back),
+        log_line(episode="wrong", thought="I tap Wi-Fi.", **back),
+    ]
+    datasets = tmp_path / "recorded", tmp_path / "traps"
+    ingest(datasets[0], write_log(tmp_path / "log", *lines))
+    perturb(*datasets, rates={"occlusion": 1})
+    counts = stage.run(Annotate(annotator="source"), datasets, tmp_path / "thoughts")
+    records = read_records(tmp_path / "thoughts")
+    assert [record["id"] for record in records if record["annotator"] == "source"] == ["log/plain/0"]
+    assert counts["refused/source/contradicts_action"] == 1
+    assert len(records) == len(list(read_steps(*datasets)))

@@ -1,0 +1,108 @@
+import json
+
+import pytest
+
+from faithful_agent.domain.errors import InputError
+from tests.builders import ROWS, click, ingest, log_line, write_log
+
+DUMP = """<?xml version='1.0' encoding='UTF-8'?><hierarchy><node package="com.acme.notes" bounds="[0,0][400,800]">
+<node clickable="true" bounds="[20,100][380,180]"><node text="Wi-Fi &amp; more" bounds="[150,120][250,160]"/></node>
+<node content-desc="Off screen" bounds="[500,0][600,50]"/></node></hierarchy>"""
+
+
+def read(tmp_path, *lines, **settings):
+    return ingest(tmp_path / "out", write_log(tmp_path / "log", *lines), **settings)
+
+
+def read_dump(tmp_path, dump, **settings):
+    (tmp_path / "dump.xml").write_text(dump)
+    return read(tmp_path, log_line(elements=None, hierarchy="..\\dump.xml"), **settings)
+
+
+@pytest.mark.parametrize("ending", ["", "UI hierchary dumped to: /dev/tty\n"])
+def test_a_dump_gives_elements_app_and_the_clickable_target(tmp_path, ending):
+    (step,) = read_dump(tmp_path, DUMP + ending)
+    assert (step.app, step.target) == ("com.acme.notes", (20, 100, 380, 180))
+    assert [element.text for element in step.elements if element.text] == ["Wi-Fi & more"]
+
+
+@pytest.mark.parametrize(
+    ("dump", "limits", "message"),
+    [
+        (DUMP[:-20], {}, "not valid XML"),
+        ('<!DOCTYPE h [<!ENTITY a "b">]><hierarchy>&a;</hierarchy>', {}, "entities"),
+        (DUMP.replace("[0,0]", "0,0"), {}, "bounds"),
+        (DUMP, {"hierarchy_depth": 2}, "over the limit"),
+        (DUMP, {"hierarchy_nodes": 3}, "over the limit"),
+    ],
+)
+def test_bad_dumps_are_named(tmp_path, dump, limits, message):
+    with pytest.raises(InputError, match=f"line 1: .*dump.xml: .*{message}"):
+        read_dump(tmp_path, dump, limits=limits)
+
+
+def test_a_log_as_windows_saves_it_reads_the_same(tmp_path):
+    lines = [log_line(), log_line(step=1, action={"action": "system_button", "button": "Back"})]
+    clean = read(tmp_path, *lines)
+    lines[1] |= {"step": "1", "app": None, "note": "?", "action": {"action": "SYSTEM_BUTTON", "button": "back"}}
+    log = tmp_path / "log" / "steps.jsonl"
+    log.write_bytes("\r\n\r\n".join(map(json.dumps, reversed(lines))).encode("utf-8-sig"))
+    assert ingest(tmp_path / "out", log) == clean
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ({"step": 0}, "has step 0 twice"),
+        ({"step": 2}, "lacks step 1"),
+        ({"split": "test"}, "two splits"),
+        ({"goal": None}, "goal: Field required"),
+        ({"goal": " "}, "goal is empty"),
+        ({"goal": "\ud800"}, "not valid UTF-8"),
+        ({"screenshot": "gone.png"}, "cannot read"),
+        ({"screenshot": "steps.jsonl"}, "not a PNG"),
+        ({"action": click(900, 10).to_json()}, "off the 400x800 screenshot"),
+        ({"action": {"action": "click", "coordinate": [0.5, 0.2]}}, "looks normalised"),
+        ({"action": {"action": "fly"}}, "unknown action 'fly'"),
+        ({"target": [0, 0, 10, 10]}, "does not hold the tap"),
+    ],
+)
+def test_bad_lines_are_named(tmp_path, second, message):
+    with pytest.raises(InputError, match=f"steps.jsonl, line 2: .*{message}"):
+        read(tmp_path, log_line(), log_line(**{"step": 1} | second))
+
+
+@pytest.mark.parametrize("limit", [{"image_megapixels": 0.1}, {"line_mib": 0.0001}])
+def test_limits(tmp_path, limit):
+    with pytest.raises(InputError, match=f"over the limit .*{next(iter(limit))}"):
+        read(tmp_path, log_line(), limits=limit)
+
+
+def test_a_cut_off_screenshot_is_refused(tmp_path):
+    log = write_log(tmp_path, log_line())
+    (tmp_path / "s.png").write_bytes((tmp_path / "s.png").read_bytes()[:-200])
+    with pytest.raises(InputError, match="damaged or cut off"):
+        ingest(tmp_path / "out", log)
+
+
+def test_failed_episodes_supply_no_labels(tmp_path):
+    steps = read(tmp_path, log_line(), log_line(step=1, outcome="failure"), log_line(episode="good"))
+    assert [step.episode for step in steps] == ["good"]
+
+
+def test_an_element_over_a_quarter_of_the_screen_is_no_target(tmp_path):
+    (step,) = read(tmp_path, log_line(elements=[{"box": [0, 0, 400, 300], "clickable": True}]))
+    assert (step.target, step.target_guessed) == ((168, 108, 232, 172), True)
+
+
+def test_a_given_target_wins(tmp_path):
+    (step,) = read(tmp_path, log_line(target=[190, 130, 210, 150]))
+    assert step.target == (190, 130, 210, 150) != ROWS[0].box
+
+
+def test_new_episodes_move_no_old_one(tmp_path):
+    lines = [log_line(episode=f"e{number}", split=None) for number in range(60)]
+    before = {step.episode: step.split for step in read(tmp_path, *lines[20:])}
+    after = {step.episode: step.split for step in read(tmp_path, *lines)}
+    assert before.items() < after.items()
+    assert set(before.values()) == {"train", "validation", "test"}
