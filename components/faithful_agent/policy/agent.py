@@ -1,0 +1,29 @@
+"""Screenshot and goal in, answer out: the one agent behind validation, predict, act and serving."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from faithful_agent.domain.compact import Answer
+from faithful_agent.policy.policy import Policy
+from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.sampling import sample
+from faithful_agent.progress import track
+
+
+@dataclass(frozen=True)
+class Agent:
+    policy: Policy
+    batch_size: int = 96
+
+    def answer(self, observations: Sequence[Observation], title: str = "answer") -> list[Answer]:
+        # Tasks on one screen go together, and screens with as many tasks do too, which spares padding in attention.
+        tasks = Counter(observation.screenshot for observation in observations)
+        order = sorted(enumerate(observations), key=lambda item: (tasks[item[1].screenshot], item[1].screenshot))
+        answers: dict[int, Answer] = {}
+        for start in track(range(0, len(order), self.batch_size), title):
+            batch = order[start : start + self.batch_size]
+            samples = sample(self.policy, self.policy.prompts([observation for _, observation in batch]))
+            for (at, observation), (greedy,) in zip(batch, samples, strict=True):
+                answers[at] = self.policy.read_answer(greedy.ids, observation.size)
+        return [answers[at] for at in range(len(observations))]

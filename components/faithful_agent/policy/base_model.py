@@ -1,0 +1,48 @@
+"""Finding a base model and its exact revision, without importing torch."""
+
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HFValidationError
+
+from faithful_agent.config.model import Model
+from faithful_agent.domain.errors import InputError
+from faithful_agent.store.digest import digest
+
+TINY = "tiny-random"
+
+
+def local_folder(settings: Model) -> Path | None:
+    folder = Path(settings.name).expanduser()
+    return folder if settings.name != TINY and folder.is_dir() else None
+
+
+def pin(settings: Model) -> Model:
+    """The settings with `revision` fixed: a hub commit, or the hash of a folder's files.
+
+    A model in the hub's local cache keeps its cached revision, so a push to the hub never starts a retraining unasked.
+    """
+    if settings.name == TINY:
+        return settings
+    folder = local_folder(settings)
+    if folder and not (folder / "config.json").exists():
+        raise InputError(f"{folder} is not a model: it has no config.json")
+    return settings.model_copy(update={"revision": digest(folder) if folder else _hub_commit(settings)})
+
+
+def _hub_commit(settings: Model) -> str:
+    def config(local_files_only: bool) -> Path:
+        return Path(
+            hf_hub_download(settings.name, "config.json", revision=settings.revision, local_files_only=local_files_only)
+        )
+
+    try:
+        try:
+            return config(local_files_only=True).parent.name
+        except FileNotFoundError:
+            return config(local_files_only=False).parent.name
+    except (OSError, HFValidationError) as error:
+        raise InputError(
+            f"the model {settings.name!r} is neither a folder nor to be had from the Hugging Face hub "
+            f"({str(error).splitlines()[0]}); check its name and revision, your network and HF_TOKEN"
+        ) from None

@@ -1,0 +1,36 @@
+"""A checkpoint: a stock peft adapter, and `checkpoint.json` with the base model and the way to prompt it."""
+
+from pathlib import Path
+from typing import Any
+
+from faithful_agent.config.model import Model
+from faithful_agent.domain.errors import InputError
+from faithful_agent.policy.base_model import local_folder, pin
+from faithful_agent.store.atomic import new_folder
+from faithful_agent.store.manifest import Format
+
+CHECKPOINT = Format("checkpoint", version=1)
+BUNDLED_BASE = "base"  # a registered model carries a base that came from a folder, which others cannot reach
+
+
+def save_checkpoint(folder: Path, adapter: Any, settings: Model, **details: object) -> None:
+    with new_folder(folder) as scratch:
+        adapter.peft_config["default"].base_model_name_or_path = settings.name
+        adapter.save_pretrained(scratch, save_embedding_layers=False)
+        (scratch / "README.md").unlink(missing_ok=True)  # peft's empty model card
+        CHECKPOINT.write(scratch, model=settings.model_dump(), **details)
+
+
+def settings_of(checkpoint: Path) -> Model:
+    return Model.model_validate(CHECKPOINT.read(checkpoint)["model"])
+
+
+def base_of(checkpoint: Path) -> Model:
+    """The settings that load exactly the base that the checkpoint was trained on."""
+    settings = settings_of(checkpoint)
+    if (checkpoint / BUNDLED_BASE).is_dir():
+        return settings.model_copy(update={"name": str(checkpoint / BUNDLED_BASE)})
+    if pin(settings).revision != settings.revision:
+        place = local_folder(settings) or "the hub"
+        raise InputError(f"{checkpoint} was trained on other weights than {settings.name} now has in {place}")
+    return settings

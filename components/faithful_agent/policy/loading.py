@@ -1,0 +1,91 @@
+"""From settings or a checkpoint to a policy, on the best device at hand."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from peft import LoraConfig, PeftModel, get_peft_model
+
+from faithful_agent.config.model import Model
+from faithful_agent.config.runtime import Runtime
+from faithful_agent.domain.errors import InputError
+from faithful_agent.policy.agent import Agent
+from faithful_agent.policy.base_model import TINY, local_folder, pin
+from faithful_agent.policy.checkpoint import base_of
+from faithful_agent.policy.families.smolvlm import SMOLVLM
+from faithful_agent.policy.policy import Policy
+from faithful_agent.policy.tiny import build_tiny
+from faithful_agent.policy.vision_cache import VisionCache
+
+_FAMILIES = {"idefics3": SMOLVLM}
+
+
+def new_policy(settings: Model, rank: int, alpha: int, seed: int, runtime: Runtime | None) -> Policy:
+    """The base model with a fresh LoRA adapter, for training."""
+    policy = _load_base(pin(settings), runtime, training=True)
+    torch.manual_seed(seed)
+    config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=policy.family.lora_targets)
+    policy.adapter = get_peft_model(policy.model, config).eval()
+    return policy
+
+
+def trained_policy(checkpoint: Path, runtime: Runtime | None, training: bool = True) -> Policy:
+    policy = _load_base(base_of(checkpoint), runtime, training)
+    policy.adapter = PeftModel.from_pretrained(policy.model, checkpoint, is_trainable=training).eval()
+    return policy
+
+
+def load_agent(model: Model | Path, runtime: Runtime | None = None, batch_size: int = Agent.batch_size) -> Agent:
+    """A base model or a checkpoint, ready to answer."""
+    if isinstance(model, Model):
+        return Agent(_load_base(pin(model), runtime, training=False), batch_size)
+    policy = trained_policy(model, runtime, training=False)
+    if policy.model.get_input_embeddings().weight.dtype == torch.float32:  # in bf16, merging would change answers
+        policy.adapter.merge_and_unload()
+        policy.adapter = None
+    return Agent(policy, batch_size)
+
+
+def _load_base(settings: Model, runtime: Runtime | None, training: bool) -> Policy:
+    if runtime and runtime.threads:
+        torch.set_num_threads(runtime.threads)
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    dtype = _precision(settings, device)
+    # In bf16 a row's logits depend on its batch. On a CPU fp32 is cheap enough, and one answer then equals a thousand.
+    model, processor = _read(settings, dtype if training or device.type == "cuda" else torch.float32)
+    family = _FAMILIES[model.config.model_type]
+    for module in family.vision_modules(model):
+        module.to(dtype)
+    model.requires_grad_(False).eval().to(device)
+    cache = VisionCache(runtime.cache / "vision", runtime.vision_cache_gb * 1e9) if runtime else None
+    return Policy(model, processor, family, settings, cache)
+
+
+def _precision(settings: Model, device: torch.device) -> torch.dtype:
+    if settings.precision != "auto":
+        return torch.bfloat16 if settings.precision == "bf16" else torch.float32
+    if device.type == "cuda":
+        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.bfloat16 if is_native else torch.float32
+
+
+def _read(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
+    classes: Any = transformers
+    classes.logging.disable_progress_bar()
+    if settings.name == TINY:
+        model, processor = build_tiny()
+        for weight in model.parameters():  # `model.to` would round RoPE's frequencies too
+            weight.data = weight.data.to(dtype)
+        return model, processor
+    folder = local_folder(settings)
+    source, revision = (str(folder), None) if folder else (settings.name, settings.revision)
+    architecture = classes.PreTrainedConfig.get_config_dict(source, revision=revision)[0].get("model_type")
+    if architecture not in _FAMILIES:
+        raise InputError(f"{settings.name} has the architecture {architecture!r}; supported: {', '.join(_FAMILIES)}")
+    return (
+        classes.AutoModelForImageTextToText.from_pretrained(source, revision=revision, dtype=dtype),
+        classes.AutoProcessor.from_pretrained(source, revision=revision),
+    )

@@ -1,0 +1,109 @@
+"""A loaded model with its prompts. SFT, rollouts, evaluation and serving all go through this one renderer."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from importlib.metadata import version
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from faithful_agent.config.model import Model
+from faithful_agent.domain.actions import Action
+from faithful_agent.domain.compact import Answer, parse_answer, render_answer, render_prompt
+from faithful_agent.domain.errors import InputError
+from faithful_agent.domain.geometry import Size
+from faithful_agent.policy.attention import IMPLEMENTATION, Layout
+from faithful_agent.policy.families.family import Family
+from faithful_agent.policy.prompts import Observation, Prompt, Screen
+from faithful_agent.policy.tokens import Tokens
+from faithful_agent.policy.vision_cache import VisionCache
+
+_CHARACTERS_PER_TOKEN = 100  # no tokenizer packs more, so longer text is refused without tokenising it
+
+
+class Policy:
+    def __init__(self, model: Any, processor: Any, family: Family, settings: Model, cache: VisionCache | None) -> None:
+        model.set_attn_implementation({"text_config": IMPLEMENTATION})
+        self.model = model  # the stock model; `adapter` is peft's wrapper around it
+        self.adapter: Any = None
+        self.processor = processor
+        self.family = family
+        self.settings = settings
+        self.tokens = Tokens(processor, model)
+        self.device: torch.device = model.device
+        self._banned = torch.tensor(self.tokens.banned, device=self.device)
+        self._cache = cache
+        self._context: int = model.config.get_text_config().max_position_embeddings
+        vision_dtype = next(family.vision_modules(model)[0].parameters()).dtype
+        libraries = [version(name) for name in ("faithful-agent", "torch", "torchvision", "transformers", "pillow")]
+        self._encoder = repr(
+            (settings.name, settings.revision, settings.max_pixels, vision_dtype, self.device.type, libraries)
+        )
+
+    def trainable(self) -> dict[str, torch.nn.Parameter]:
+        return {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
+
+    def prompts(self, observations: Sequence[Observation]) -> list[Prompt]:
+        """Observations of one screenshot get the very same `Screen`, which is what lets them share its computation."""
+        distinct = {observation.screenshot: observation for observation in observations}
+        screens = {name: self._screen(observation) for name, observation in distinct.items()}
+        return [self._prompt(screens[observation.screenshot], observation) for observation in observations]
+
+    def answer_ids(self, thought: str, action: Action, size: Size) -> tuple[int, ...]:
+        text = self.family.answer_prefix + render_answer(thought, action, size)
+        return (*self.tokens.encode(text), self.tokens.stops[0])
+
+    def read_answer(self, ids: Sequence[int], size: Size) -> Answer:
+        text = self.tokens.decode(ids).strip()
+        is_cut_off = ids[-1] not in self.tokens.stops
+        return Answer(text, text, None) if is_cut_off else parse_answer(text, size)
+
+    def log_probs(
+        self,
+        ids: Tensor,
+        positions: Tensor,
+        screens: Sequence[Screen],
+        layout: Layout,
+        at: Tensor,
+        temperature: float,
+        weights: Mapping[str, Tensor] | None = None,
+    ) -> Tensor:
+        """[len(at), vocabulary]: the next-token distribution after the tokens `at`, for sampler and trainer alike.
+
+        `weights` stand in for the model's own of the same names, in this call alone.
+        """
+        inputs = self.family.inputs(ids.to(self.device), positions.to(self.device), screens)
+        inputs |= {"layout": layout, "logits_to_keep": at.to(self.device), "use_cache": False}
+        # The adapter keeps fp32 weights for the optimiser; autocast lets it compute in the base model's precision.
+        is_bf16 = self.model.get_input_embeddings().weight.dtype == torch.bfloat16
+        with torch.autocast(self.device.type, torch.bfloat16) if is_bf16 else nullcontext():
+            if weights:
+                output = torch.func.functional_call(self.model, dict(weights), kwargs=inputs)
+            else:
+                output = self.model(**inputs)
+        logits: Tensor = output.logits[0].float() / temperature
+        return logits.index_fill_(1, self._banned, -torch.inf).log_softmax(dim=1)
+
+    def _screen(self, observation: Observation) -> Screen:
+        @torch.no_grad()
+        def encode() -> Screen:
+            image, text = observation.image(), self.tokens.before_text
+            return self.family.encode(self.model, self.processor, text, image, self.settings.max_pixels)
+
+        return self._cache.get(self._encoder + observation.screenshot, encode) if self._cache else encode()
+
+    def _prompt(self, screen: Screen, observation: Observation) -> Prompt:
+        """Old history goes first where the prompt would not fit; the image and the goal are never cut."""
+        room = self._context - len(screen.ids) - len(self.tokens.after_text) - self.settings.max_answer_tokens
+        instruction = observation.instruction if self.settings.show_instruction else None
+        actions = observation.history
+        for kept in range(min(len(actions), self.settings.max_history), -1, -1):
+            history = actions[len(actions) - kept :]
+            text = render_prompt(observation.goal, history, observation.size, instruction, observation.can_open)
+            if len(text) <= room * _CHARACTERS_PER_TOKEN and len(ids := self.tokens.encode(text)) <= room:
+                return Prompt(screen, ids + self.tokens.after_text)
+        raise InputError(
+            f"the goal {observation.goal[:60]!r} does not fit the model's context of {self._context} tokens; "
+            "shorten it, or lower model.max_pixels or model.max_answer_tokens"
+        )

@@ -1,0 +1,104 @@
+"""Our packed passes against the stock model on one sequence at a time."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from faithful_agent.policy.forest import pack
+from faithful_agent.policy.prompts import Prompt, Screen
+from faithful_agent.policy.sampling import sample
+from faithful_agent.policy.scoring import Completion, score
+from tests.tiny import OBSERVATIONS, gradients, observation, stock, stock_greedy, stock_log_probs, tiny_policy
+
+ANSWERS = ["I tap it.\ntap 50 50", "I tap it.\ntap 50 60", "I tap it.\ntap 50 50", "I", "I go back. " * 15]
+
+
+def completions(policy, observations):
+    answers = [(*policy.tokens.encode(text), policy.tokens.stops[0]) for text in ANSWERS]
+    pairs = zip(observations, policy.prompts(observations), strict=True)
+    return [(seen, Completion(prompt, answer)) for seen, prompt in pairs for answer in answers]
+
+
+def seeded(policy):
+    return torch.Generator(policy.device).manual_seed(0)
+
+
+@pytest.mark.parametrize("checkpointing", [False, True])
+def test_log_probs_and_gradients_equal_the_stock_models(checkpointing):
+    policy = tiny_policy()
+    cases = completions(policy, OBSERVATIONS)
+    with stock(policy):
+        expected = torch.cat([stock_log_probs(policy, seen, completion.ids, 0.7) for seen, completion in cases])
+    weights = torch.randn_like(expected)
+    (weights * expected).mean().backward()
+    expected_gradients = gradients(policy)
+
+    if checkpointing:
+        policy.model.activation_checkpointing_enable()
+        policy.model.train()
+    ours = torch.cat(score(policy, [completion for _, completion in cases], 0.7))
+    (weights * ours).mean().backward()
+    assert_close(ours, expected, atol=2e-4, rtol=0)
+    assert expected_gradients.norm() > 0.1
+    assert_close(gradients(policy), expected_gradients, atol=1e-5, rtol=1e-3)
+
+
+def test_greedy_sampling_equals_generate():
+    policy = tiny_policy()
+    with stock(policy):
+        # A second stop id, picked so that rows finish at different lengths.
+        policy.tokens.stops += (stock_greedy(policy, OBSERVATIONS[0])[5],)
+        expected = [stock_greedy(policy, seen) for seen in OBSERVATIONS]
+    assert len(set(map(len, expected))) > 1
+    assert [greedy.ids for (greedy,) in sample(policy, policy.prompts(OBSERVATIONS))] == expected
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-4), ("bf16", 0.3)])
+def test_sampler_and_trainer_agree(precision, tolerance):
+    policy = tiny_policy(precision=precision, max_answer_tokens=40)
+    policy.tokens.stops += tuple(range(10, 20))
+    prompts = policy.prompts(OBSERVATIONS)
+    groups = sample(policy, prompts, rollouts=6, temperature=0.8, generator=seeded(policy))
+    drawn = [(prompt, each) for prompt, group in zip(prompts, groups, strict=True) for each in group]
+    scored = score(policy, [Completion(prompt, each.ids) for prompt, each in drawn], 0.8)
+    assert len({len(each.ids) for _, each in drawn}) > 3
+    assert_close(
+        torch.cat(scored).cpu(), torch.tensor([p for _, each in drawn for p in each.log_probs]), atol=tolerance, rtol=0
+    )
+
+
+def test_rollouts_that_share_a_row_draw_independently():
+    policy = tiny_policy(max_answer_tokens=2)
+    (group,) = sample(policy, policy.prompts(OBSERVATIONS[:1]), rollouts=3000, generator=seeded(policy))
+    likeliest = max(group, key=lambda each: sum(each.log_probs))
+    expected = 3000 * torch.tensor(likeliest.log_probs).sum().exp().item()
+    assert sum(each.ids == likeliest.ids for each in group) == pytest.approx(expected, abs=4 * expected**0.5)
+    assert expected > 30
+    assert not {token for each in group for token in each.ids} & set(policy.tokens.banned)
+
+
+@given(st.lists(st.tuples(st.integers(0, 1), st.lists(st.integers(0, 2), min_size=1, max_size=5)), min_size=1))
+def test_a_forest_holds_each_distinct_prefix_once_and_shows_each_sequence_only_itself(sequences):
+    screens = [Screen(torch.tensor([7 + at, 9]), torch.tensor([[0, 4]]), {}) for at in range(2)]
+    forest = pack([Prompt(screens[at], tuple(text)) for at, text in sequences])
+    prefixes = {(at, *text[:length]) for at, text in sequences for length in range(1, len(text) + 1)}
+    assert len(forest.ids) == len(prefixes) + 2 * len(forest.screens)
+    for (at, text), path in zip(sequences, forest.paths, strict=True):
+        seen = [node for node in range(path[-1] + 1) if path[-1] < forest.ends[node]]
+        assert forest.ids[seen].tolist() == [7 + at, 9, *text]
+        assert forest.positions[0, seen].tolist() == [0, 4, *range(5, 5 + len(text))]
+
+
+def test_the_real_smolvlm_agrees_too():
+    policy = tiny_policy(name="HuggingFaceTB/SmolVLM-256M-Instruct", max_pixels=512**2, max_answer_tokens=6)
+    observations = [observation("Open Clock", size=(360, 640)), observation("What colour is it?", size=(360, 640))]
+    prompts = policy.prompts(observations)
+    ours = [greedy for (greedy,) in sample(policy, prompts)]
+    with stock(policy), torch.no_grad():
+        assert [greedy.ids for greedy in ours] == [stock_greedy(policy, seen) for seen in observations]
+        expected = stock_log_probs(policy, observations[1], ours[1].ids)
+    scored = score(policy, [Completion(prompt, greedy.ids) for prompt, greedy in zip(prompts, ours, strict=True)])
+    assert_close(scored[1], expected, atol=2e-3, rtol=0)
+    assert policy.processor.tokenizer.convert_ids_to_tokens(policy.tokens.stops[0]) == "<end_of_utterance>"

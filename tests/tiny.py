@@ -1,0 +1,89 @@
+"""A tiny policy, and the stock model's way to the same numbers."""
+
+from contextlib import contextmanager
+
+import torch
+from PIL import Image
+
+from faithful_agent.config.model import Model
+from faithful_agent.domain.compact import render_prompt
+from faithful_agent.domain.geometry import Size
+from faithful_agent.policy.attention import IMPLEMENTATION
+from faithful_agent.policy.families.smolvlm import image_options
+from faithful_agent.policy.loading import new_policy
+from faithful_agent.policy.prompts import Observation
+
+
+def tiny_policy(runtime=None, **settings):
+    """The adapter starts away from zero, so that it shows in outputs and all its weights get gradients."""
+    model = Model(
+        **{"name": "tiny-random", "precision": "fp32", "max_pixels": 128**2, "max_answer_tokens": 24} | settings
+    )
+    policy = new_policy(model, rank=4, alpha=8, seed=0, runtime=runtime)
+    with torch.no_grad():
+        for weight in policy.trainable().values():
+            weight.normal_(std=0.05)
+    return policy
+
+
+def observation(goal, colour="red", size=(60, 120), **changes):
+    image = Image.new("RGB", size, colour)
+    image.paste("white", (5, 5, 30, 40))
+    return Observation(f"{colour}{size}", lambda: image, Size(*size), goal, **changes)
+
+
+# Two screens of different shapes, goals that share a beginning, and one task twice.
+OBSERVATIONS = [
+    observation("Open Clock"),
+    observation("Open Mail", "blue", (100, 100)),
+    observation("Open Calendar and add a meeting with the whole team " * 3),
+    observation("Open Clock"),
+]
+
+
+@contextmanager
+def stock(policy):
+    policy.model.set_attn_implementation({"text_config": "eager"})
+    try:
+        yield policy.model
+    finally:
+        policy.model.set_attn_implementation({"text_config": IMPLEMENTATION})
+
+
+def stock_inputs(policy, seen):
+    """From the processor and its chat template alone, as the model card would have it."""
+    text = render_prompt(seen.goal, seen.history, seen.size, None, seen.can_open)
+    message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
+    chat = policy.processor.apply_chat_template([message], add_generation_prompt=True)
+    options = image_options(policy.processor, policy.settings.max_pixels)
+    inputs = policy.processor(text=chat, images=[seen.image()], return_tensors="pt", **options)
+    return {name: inputs[name].to(policy.device) for name in ("input_ids", "pixel_values")}
+
+
+def stock_log_probs(policy, seen, answer, temperature=1.0):
+    inputs, answer = stock_inputs(policy, seen), torch.tensor([answer], device=policy.device)
+    ids = torch.cat([inputs["input_ids"], answer], dim=1)
+    logits = (
+        policy.model(**inputs | {"input_ids": ids}, use_cache=False).logits[0, -answer.numel() - 1 : -1] / temperature
+    )
+    logits[:, policy.tokens.banned] = -torch.inf
+    return logits.log_softmax(1).gather(1, answer.T)[:, 0]
+
+
+def stock_greedy(policy, seen):
+    inputs = stock_inputs(policy, seen)
+    ids = policy.model.generate(
+        **inputs,
+        do_sample=False,
+        max_new_tokens=policy.settings.max_answer_tokens,
+        suppress_tokens=policy.tokens.banned,
+        eos_token_id=list(policy.tokens.stops),
+    )
+    return tuple(ids[0, inputs["input_ids"].shape[1] :].tolist())
+
+
+def gradients(policy):
+    """All gradients as one vector, cleared for the next pass."""
+    flat = torch.cat([weight.grad.flatten() for weight in policy.trainable().values()])
+    policy.model.zero_grad()
+    return flat
