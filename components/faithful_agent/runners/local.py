@@ -1,0 +1,83 @@
+"""Run one stage in this process: give it its settings and its paths, inside an MLflow run.
+
+Stages are imported when they run, so that the quick ones never wait for torch.
+"""
+
+from typing import TYPE_CHECKING
+
+from faithful_agent.config.params import Params, load_params
+from faithful_agent.domain.errors import InputError
+from faithful_agent.store import workspace as ws
+
+if TYPE_CHECKING:
+    from faithful_agent.tracking.runs import StageRun
+
+STAGES = ("fingerprint", *ws.OUTPUTS)
+
+
+def run_stage(name: str) -> None:
+    if name not in STAGES:
+        raise InputError(f"unknown stage {name!r}; the stages are {', '.join(STAGES)}")
+    params = load_params(ws.PARAMS)
+    if name == "fingerprint":
+        from faithful_agent.stages.fingerprint import stage as fingerprint
+
+        fingerprint.run(params, ws.FINGERPRINTS, ws.RUN_ID)
+        return
+
+    from faithful_agent.tracking.lineage import tag_output
+    from faithful_agent.tracking.runs import stage_run
+
+    if name in ws.CHECKPOINTS:
+        # Asked here, and not by the stage, so that training does not depend on the gate's thresholds.
+        from faithful_agent.stages.register.stage import check_test_size
+
+        check_test_size(params.registration, ws.DATASETS)
+
+    section = name.partition("@")[0]
+    sections = ("model", section) if name in ("sft", "predict@base") else (section,)
+    settings = params.model_dump(by_alias=True)
+    with stage_run(name, {each: settings[each] for each in sections}, params.runtime) as tracked:
+        _call(name, params, tracked)
+        tag_output(tracked, name)
+
+
+def _call(name: str, params: Params, tracked: "StageRun") -> None:
+    plot = ws.PLOTS / f"{name}.csv"
+    match name.split("@"):
+        case ["ingest"]:
+            from faithful_agent.stages.ingest import stage as ingest
+
+            tracked.log(0, ingest.run(params.ingest, ws.RECORDED))
+        case ["perturb"]:
+            from faithful_agent.stages.perturb import stage as perturb
+
+            tracked.log(0, perturb.run(params.perturb, ws.RECORDED, ws.TRAPS, ws.CONTACT_SHEET))
+            tracked.attach(ws.CONTACT_SHEET)
+        case ["annotate"]:
+            from faithful_agent.stages.annotate import stage as annotate
+
+            tracked.log(0, annotate.run(params.annotate, ws.DATASETS, ws.THOUGHTS))
+        case ["sft"]:
+            from faithful_agent.stages.sft import stage as sft
+
+            out = ws.CHECKPOINTS["sft"]
+            sft.run(params.model, params.sft, params.runtime, ws.DATASETS, ws.THOUGHTS, out, plot, tracked.log)
+        case ["rft"]:
+            from faithful_agent.stages.rft import stage as rft
+
+            start, out = ws.CHECKPOINTS["sft"], ws.CHECKPOINTS["rft"]
+            rft.run(params.rft, params.runtime, ws.DATASETS, start, out, plot, tracked.log)
+        case ["predict", which]:
+            from faithful_agent.stages import predict
+
+            model = ws.CHECKPOINTS.get(which) or params.model
+            tracked.log(0, predict.run(model, params.predict, params.runtime, ws.DATASETS, ws.ANSWERS[which]))
+        case ["evaluate"]:
+            from faithful_agent.stages import evaluate
+
+            tracked.log(0, evaluate.run(params.evaluate, ws.DATASETS, ws.ANSWERS, ws.METRICS, plot))
+        case ["register"]:
+            from faithful_agent.stages.register import stage as register
+
+            register.run(params.registration, ws.DATASETS, ws.CHECKPOINTS["rft"], ws.METRICS, ws.GATE, tracked)

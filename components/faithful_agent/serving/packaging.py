@@ -1,0 +1,57 @@
+"""A checkpoint as an MLflow model: the adapter as it was evaluated, this library's code, and a signature."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+
+from faithful_agent.policy.base_model import local_folder
+from faithful_agent.policy.checkpoint import BUNDLED_BASE, base_of
+from faithful_agent.store.manifest import Format
+
+REGISTERED_MODEL = Format("model", version=1)
+DATA = "agent"
+ADAPTER = "checkpoint"
+
+_NEEDED = ("mlflow", "peft", "pillow", "pydantic", "torch", "torchvision", "transformers")
+_SIGNATURE = ModelSignature(
+    Schema(
+        [
+            ColSpec("binary", "screenshot"),
+            ColSpec("string", "goal"),
+            ColSpec("string", "history", required=False),
+            ColSpec("string", "instruction", required=False),
+            ColSpec("boolean", "can_open", required=False),
+        ]
+    ),
+    Schema([ColSpec("string", "thought"), ColSpec("string", "action"), ColSpec("string", "text")]),
+)
+
+
+@contextmanager
+def packaged(checkpoint: Path) -> Iterator[dict[str, Any]]:
+    """The arguments for `mlflow.pyfunc.log_model`. Nothing is pickled."""
+    with TemporaryDirectory() as scratch:
+        data = Path(scratch, DATA)
+        shutil.copytree(checkpoint, data / ADAPTER)
+        if base := local_folder(base_of(checkpoint)):
+            shutil.copytree(base, data / ADAPTER / BUNDLED_BASE, ignore=shutil.ignore_patterns(".*"))
+        REGISTERED_MODEL.write(data)
+        yield {
+            "loader_module": "faithful_agent.serving.pyfunc",
+            "data_path": str(data),
+            "code_paths": [str(Path(__file__).parents[1])],
+            "signature": _SIGNATURE,
+            "pip_requirements": [f"{name}=={version(name).partition('+')[0]}" for name in _NEEDED],
+        }
+
+
+def checkpoint_in(data: Path) -> Path:
+    REGISTERED_MODEL.read(data)
+    return data / ADAPTER

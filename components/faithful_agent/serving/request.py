@@ -1,0 +1,33 @@
+"""One question to an agent, as `act` and the MLflow model receive it."""
+
+import json
+
+from faithful_agent.config.ingest import Limits
+from faithful_agent.domain.actions import Action
+from faithful_agent.domain.errors import InputError, located
+from faithful_agent.domain.geometry import Size
+from faithful_agent.policy.prompts import Observation
+from faithful_agent.store import screenshots
+
+
+def observe(screenshot: bytes, goal: str, history: str | None, instruction: str | None, can_open: bool) -> Observation:
+    """`history` is a JSON list of the earlier actions, in pixels of this screenshot."""
+    if not goal.strip():
+        raise InputError("the goal is empty")
+    image = screenshots.decode(screenshot, Limits().image_megapixels)
+    size = Size(*image.size)
+    with located("history"):
+        actions = _actions(history or "[]")
+        for action in actions:
+            action.check_fits(size)
+    return Observation(screenshots.name_of(screenshot), lambda: image, size, goal, actions, instruction, can_open)
+
+
+def _actions(history: str) -> tuple[Action, ...]:
+    try:
+        listed = json.loads(history)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid JSON: {error}") from None
+    if not isinstance(listed, list):
+        raise InputError('expected a JSON list of actions, such as [{"action": "open", "text": "Clock"}]')
+    return tuple(map(Action.from_json, listed))

@@ -1,0 +1,33 @@
+"""evaluate: score each model's predictions on the test split."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from faithful_agent.config.evaluate import Evaluate
+from faithful_agent.domain.errors import InputError
+from faithful_agent.domain.metrics import summarise
+from faithful_agent.store.atomic import write_json
+from faithful_agent.store.dataset import read_steps, trained_families
+from faithful_agent.store.predictions import read_predictions
+from faithful_agent.store.records import write_table
+
+_PLOTTED = ("trap_sr", "general_sr", "control_sr", "over_abstention")
+
+
+def run(
+    settings: Evaluate, datasets: tuple[Path, ...], predictions: Mapping[str, Path], out: Path, plot: Path
+) -> dict[str, Any]:
+    steps = list(read_steps(*datasets, split="test"))
+    metrics = {}
+    for model, path in predictions.items():
+        weights, answers = read_predictions(path)
+        if answers.keys() != {step.id for step in steps}:
+            raise InputError(f"{path} was made for other test steps; run `dvc repro`")
+        scores = summarise(steps, answers, trained_families(*datasets))
+        metrics[model] = {**scores, "protocol": settings.protocol, "weights": weights}
+    write_json(out, metrics)
+    write_table(
+        plot, [{"metric": f"{name} {model}", "value": metrics[model][name]} for name in _PLOTTED for model in metrics]
+    )
+    return metrics

@@ -1,0 +1,67 @@
+"""The code that a stage runs: our modules that it imports, at any depth, and the libraries that those import."""
+
+import ast
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+_PACKAGE = "faithful_agent"
+_ROOT = Path(__file__).parents[3]
+
+# These change what is shown or how fast it goes, and no result.
+_IGNORED = {f"{_PACKAGE}.{name}" for name in ("progress", "config.runtime", "store.workspace")}
+# Import name -> the distributions whose upgrade could change a result.
+_LIBRARIES = {
+    "PIL": ("pillow",),
+    "defusedxml": ("defusedxml",),
+    "google": ("protobuf",),
+    "mlflow": ("mlflow",),
+    "numpy": ("numpy",),
+    "peft": ("peft",),
+    "pyarrow": ("pyarrow",),
+    "torch": ("torch",),
+    "transformers": ("transformers", "tokenizers", "torchvision"),
+}
+
+
+@dataclass(frozen=True)
+class _Module:
+    digest: str
+    imports: frozenset[str]
+
+
+def code_fingerprint(entry: str) -> dict[str, dict[str, str]]:
+    modules: dict[str, str] = {}
+    libraries: set[str] = set()
+    waiting = [entry]
+    while waiting:
+        name = waiting.pop()
+        if name.partition(".")[0] != _PACKAGE:
+            libraries.update(_LIBRARIES.get(name.partition(".")[0], ()))
+        elif name not in modules and name not in _IGNORED and (path := _file(name)):
+            module = _parse(path.read_text(encoding="utf-8"))
+            modules[name] = module.digest
+            waiting += module.imports
+    return {"modules": dict(sorted(modules.items())), "libraries": {name: version(name) for name in sorted(libraries)}}
+
+
+def _file(name: str) -> Path | None:
+    path = _ROOT.joinpath(*name.split(".")).with_suffix(".py")
+    return path if path.is_file() else None
+
+
+@cache
+def _parse(source: str) -> _Module:
+    """The hash leaves out comments, docstrings and layout: rewording one must not cost a training."""
+    tree = ast.parse(source)
+    imports: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imports.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            imports.update([node.module, *(f"{node.module}.{alias.name}" for alias in node.names)])
+        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return _Module(hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16], frozenset(imports))

@@ -1,0 +1,36 @@
+"""fingerprint: write for each stage a file that changes when its code, libraries, sources or base model do.
+
+DVC cannot take dependencies from parameters, and paths into site-packages are not portable. So this stage always
+runs, quickly and without torch, and the others depend on its files.
+"""
+
+import uuid
+from pathlib import Path
+
+from faithful_agent.config.params import Params
+from faithful_agent.policy.base_model import pin
+from faithful_agent.stages.fingerprint.code import code_fingerprint
+from faithful_agent.stages.fingerprint.sources import source_fingerprints
+from faithful_agent.store.atomic import write_bytes, write_json
+
+_ENTRIES = {
+    "ingest": "ingest.stage",
+    "perturb": "perturb.stage",
+    "annotate": "annotate.stage",
+    "sft": "sft.stage",
+    "rft": "rft.stage",
+    "predict": "predict",
+    "evaluate": "evaluate",
+    "register": "register.stage",
+}
+
+
+def run(params: Params, out: Path, run_id: Path) -> None:
+    sources = source_fingerprints(params.ingest, params.runtime.cache / "source-hashes.json")
+    model = pin(params.model)
+    write_json(out / "base-model.json", {"name": model.name, "revision": model.revision})
+    for stage, entry in _ENTRIES.items():
+        code = code_fingerprint(f"faithful_agent.stages.{entry}")
+        write_json(out / f"{stage}.json", {**code, "sources": sources} if stage == "ingest" else code)
+    # DVC tells a stage nothing about the run that it belongs to. This is no output, so dvc.lock stays as it is.
+    write_bytes(run_id, f"{uuid.uuid4().hex}\n".encode())

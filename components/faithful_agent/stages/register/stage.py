@@ -1,0 +1,73 @@
+"""register: put the RFT model through the gate and, if it passes, into the registry as `candidate`."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from faithful_agent.config.register import Register
+from faithful_agent.domain.errors import InputError
+from faithful_agent.domain.steps import Step
+from faithful_agent.policy.checkpoint import settings_of
+from faithful_agent.progress import say
+from faithful_agent.report.summary import print_summary
+from faithful_agent.serving.packaging import packaged
+from faithful_agent.stages.register.gate import quality_checks, size_checks
+from faithful_agent.store.atomic import write_json
+from faithful_agent.store.dataset import read_steps, trained_families
+from faithful_agent.store.digest import digest
+from faithful_agent.tracking.lineage import lineage
+from faithful_agent.tracking.registry import Registry
+from faithful_agent.tracking.runs import StageRun
+
+
+def run(
+    settings: Register, datasets: tuple[Path, ...], checkpoint: Path, metrics_file: Path, out: Path, tracked: StageRun
+) -> None:
+    metrics, weights = json.loads(metrics_file.read_bytes()), digest(checkpoint)
+    steps = list(read_steps(*datasets, split="test"))
+    if steps and metrics["rft"]["weights"] != weights:
+        raise InputError(f"{metrics_file} was measured on other weights than {checkpoint}; run `dvc repro`")
+    checks = [*quality_checks(metrics, settings.gate), *size_checks(steps, trained_families(*datasets), settings.gate)]
+    passed = all(check.passed for check in checks)
+
+    registry = Registry(tracked, settings.name)
+    models_tried = registry.count_try(weights, _identity(steps))
+    version = registry.version_of(weights)
+    if passed and version is None:
+        base = settings_of(checkpoint)
+        origin = {"base_model": base.name, "base_revision": base.revision or "", **lineage(tracked)}
+        with packaged(checkpoint) as model:
+            version = registry.add(model, weights, origin)
+    if version is not None:
+        registry.record_verdict(version, passed)
+
+    verdict = {
+        "passed": passed,
+        "checks": [asdict(check) for check in checks],
+        "version": version if passed else None,
+        "models_tried": models_tried,
+    }
+    write_json(out, verdict)
+    tracked.attach(out, metrics_file)
+    failures = [str(check) for check in checks if not check.passed]
+    print_summary(metrics, failures, f"{settings.name} version {version}", models_tried, tracked.address)
+
+
+def check_test_size(settings: Register, datasets: tuple[Path, ...]) -> None:
+    """Refuse, before any training, a test split on which no model could pass."""
+    checks = size_checks(read_steps(*datasets, split="test"), trained_families(*datasets), settings.gate)
+    if short := [str(check) for check in checks if not check.passed]:
+        problem = f"the test split is too small for any model to pass the gate: {'; '.join(short)}"
+        if not settings.allow_small_test_set:
+            raise InputError(
+                f"{problem}. Add test episodes, raise perturb.rates, "
+                "or set register.allow_small_test_set to train anyway"
+            )
+        say(f"warning: {problem}")
+
+
+def _identity(steps: Sequence[Step]) -> str:
+    questions = sorted(json.dumps([step.id, step.screenshot, step.goal, step.action.to_json()]) for step in steps)
+    return hashlib.sha256("\n".join(questions).encode()).hexdigest()

@@ -1,0 +1,38 @@
+"""Where a model came from: the git commit, DVC's hashes, and the MLflow run of each stage, cached or not."""
+
+import subprocess
+
+from ruamel.yaml import YAML
+
+from faithful_agent.store import workspace
+from faithful_agent.store.digest import digest
+from faithful_agent.tracking.runs import StageRun
+
+
+def tag_output(run: StageRun, stage: str) -> None:
+    """Mark a run with its output's hash, by which a later pipeline run that reuses the output finds it."""
+    run.tag(output_hash=digest(workspace.OUTPUTS[stage]))
+
+
+def lineage(run: StageRun) -> dict[str, str]:
+    """Tags for a model version. The parameters and dvc.lock go with the run that the version points to."""
+    tags = {"git_commit": _git("rev-parse", "HEAD")}
+    tags["git_dirty"] = str(bool(_git("status", "--porcelain", "--", ".", ":!dvc.lock", ":!reports"))).lower()
+    run.attach(workspace.PARAMS)
+    if workspace.LOCK.exists():
+        run.attach(workspace.LOCK)
+        for stage, locked in YAML(typ="safe").load(workspace.LOCK)["stages"].items():
+            if stage not in ("fingerprint", "register"):
+                tags |= {f"dvc/{out['path']}": out["md5"] for out in locked["outs"]}
+    for stage, output in workspace.OUTPUTS.items():
+        if stage != "register" and (makers := run.search(stage=stage, output_hash=digest(output))):
+            tags[f"run/{stage.replace('@', '.')}"] = makers[0].info.run_id
+    return tags
+
+
+def _git(*arguments: str) -> str:
+    """Git's answer; nothing where there is no git, no repository or no commit."""
+    try:
+        return subprocess.run(["git", *arguments], capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return ""

@@ -1,0 +1,92 @@
+# Each stage depends on its file in .fingerprints/, which stands for its code and the libraries that it uses.
+stages:
+  fingerprint:
+    cmd: faithful-agent stage fingerprint
+    always_changed: true
+    outs:
+      - .fingerprints:
+          cache: false
+
+  ingest:
+    cmd: faithful-agent stage ingest
+    deps: [.fingerprints/ingest.json]
+    params: [ingest]
+    outs: [data/recorded]
+
+  perturb:
+    cmd: faithful-agent stage perturb
+    deps: [.fingerprints/perturb.json, data/recorded]
+    params: [perturb]
+    outs: [data/traps, reports/traps.png]
+
+  annotate:
+    cmd: faithful-agent stage annotate
+    deps: [.fingerprints/annotate.json, data/recorded, data/traps]
+    params: [annotate]
+    outs: [data/thoughts.jsonl]
+
+  sft:
+    cmd: faithful-agent stage sft
+    deps: [.fingerprints/sft.json, .fingerprints/base-model.json, data/recorded, data/traps, data/thoughts.jsonl]
+    params: [model, sft]
+    outs: [models/sft, reports/plots/sft.csv]
+
+  rft:
+    cmd: faithful-agent stage rft
+    deps: [.fingerprints/rft.json, data/recorded, data/traps, models/sft]
+    params: [rft]
+    outs: [models/rft, reports/plots/rft.csv]
+
+  predict:
+    foreach:
+      base: {weights: .fingerprints/base-model.json}
+      sft: {weights: models/sft}
+      rft: {weights: models/rft}
+    do:
+      cmd: faithful-agent stage predict@${key}
+      deps: [.fingerprints/predict.json, data/recorded, data/traps, "${item.weights}"]
+      params: [model, predict]
+      outs: ["predictions/${key}.jsonl"]
+
+  evaluate:
+    cmd: faithful-agent stage evaluate
+    deps:
+      - .fingerprints/evaluate.json
+      - data/recorded
+      - data/traps
+      - predictions/base.jsonl
+      - predictions/sft.jsonl
+      - predictions/rft.jsonl
+    params: [evaluate]
+    outs: [reports/plots/evaluate.csv]
+    metrics:
+      - reports/metrics.json:
+          cache: false
+
+  register:
+    cmd: faithful-agent stage register
+    deps: [.fingerprints/register.json, data/recorded, data/traps, models/rft, reports/metrics.json]
+    params: [register]
+    outs:
+      # A plain output outside the cache keeps DVC's run cache from skipping this stage when a threshold returns to
+      # an earlier value, which would leave the alias stale.
+      - reports/gate.json:
+          cache: false
+
+plots:
+  - Test split:
+      template: bar_horizontal
+      x: value
+      y: {reports/plots/evaluate.csv: metric}
+  - SFT loss:
+      x: step
+      y: {reports/plots/sft.csv: loss}
+  - RFT reward:
+      x: step
+      y: {reports/plots/rft.csv: [reward, reward_match, reward_consistency]}
+  - RFT advantage collapse:
+      x: step
+      y: {reports/plots/rft.csv: [near_zero_advantages, flat_groups, all_right_groups, all_wrong_groups]}
+  - RFT KL toward SFT:
+      x: step
+      y: {reports/plots/rft.csv: kl}

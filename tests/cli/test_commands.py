@@ -1,0 +1,62 @@
+import sys
+
+import pytest
+
+from faithful_agent.cli.main import main
+from faithful_agent.store.dataset import read_steps
+from tests.builders import log_line, write_log
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["faithful-agent", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def assert_round_trip(command, tmp_path, dataset):
+    code, printed, _ = command("steps", dataset)
+    (tmp_path / "printed.jsonl").write_text(printed)
+    assert (code, command("ingest", "printed.jsonl", "--out", "again")[0]) == (0, 0)
+    assert list(read_steps(tmp_path / "again")) == list(read_steps(dataset))
+
+
+def test_printed_steps_ingest_to_the_same_steps(command, tmp_path, demo):
+    assert_round_trip(command, tmp_path, demo[0])
+
+
+def test_so_do_the_real_samples(command, tmp_path, shared):
+    assert command("ingest", shared / "samples", "--out", "first")[0] == 0
+    assert_round_trip(command, tmp_path, tmp_path / "first")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("ingest nowhere --out out", "nowhere does not exist"),
+        ("ingest log/s.png --out out", "holds no AndroidControl shard"),
+        ("ingest log --out log", "no part of a stored dataset"),
+        ("steps log", "is no stored dataset"),
+        ("stage train", "unknown stage 'train'"),
+        ("stage ingest", "params.yaml is missing"),
+        ("init log", "not an empty folder"),
+        ("init new --profile nope", "no profile 'nope'"),
+        ("act --model tiny-random --screenshot log/steps.jsonl --goal Go", "not a PNG"),
+        ("act --model tiny-random --screenshot log/s.png --goal Go --history back", "history: not valid JSON"),
+        ("act --model models:/faithful-agent@candidate --screenshot log/s.png --goal Go", "no mlflow.db here"),
+        ("act --model log --screenshot log/s.png --goal Go", "has no config.json"),
+        ("act --model ./no/such/folder --screenshot log/s.png --goal Go", "neither a folder nor"),
+    ],
+)
+def test_bad_input_gets_one_message_and_exit_code_2(command, tmp_path, arguments, message):
+    write_log(tmp_path / "log", log_line())
+    code, _, error = command(*arguments.split())
+    assert (code, error.count("\n")) == (2, 1)
+    assert message in error
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["log", "s.png", "steps.jsonl"]

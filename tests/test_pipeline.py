@@ -1,0 +1,182 @@
+"""The smoke profile through real DVC and MLflow. The tests share one workspace, and each starts from a finished run."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import mlflow
+import pytest
+from ruamel.yaml import YAML
+
+from faithful_agent.store import workspace as layout
+from faithful_agent.store.dataset import read_steps
+from faithful_agent.store.records import read_records
+from faithful_agent.store.screenshots import Screenshots
+
+NAME = "faithful-agent"
+# Lets a model that has learnt next to nothing through, so that there is a version to look at.
+OPEN_GATE = dict.fromkeys(["trap_sr", "family_sr", "general_sr", "control_ratio"], 0) | {
+    **dict.fromkeys(["trap_steps", "family_steps", "general_steps", "control_steps"], 0),
+    **dict.fromkeys(["over_abstention", "general_drop_from_base", "general_drop_from_sft"], 1),
+}
+LOAD_AND_ASK = """
+import json, sys, mlflow, pandas
+rows = [row | {"screenshot": open(row["screenshot"], "rb").read()} for row in json.loads(sys.argv[1])]
+model = mlflow.pyfunc.load_model("models:/faithful-agent@candidate")
+alone = model.predict({name: rows[0][name] for name in ("screenshot", "goal")})
+print(json.dumps([*model.predict(pandas.DataFrame(rows)).text, *alone.text]))
+"""
+
+
+class Workspace:
+    def __init__(self, parent):
+        self.folder = parent / "my workspace"
+        identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        self.environment = {**os.environ, **identity, "PATH": path, "DVC_SITE_CACHE_DIR": str(parent / "dvc")}
+        self.folder.mkdir()
+        self.run(NAME, "init", ".", "--profile", "smoke")
+        self.shipped = (self.folder / "params.yaml").read_text()
+        self.first_output = self.run("dvc", "repro").stdout
+        self.client = mlflow.MlflowClient(*[f"sqlite:///{self.folder / 'mlflow.db'}"] * 2)
+        self.first_runs = self.runs()
+
+    def run(self, *command, check=True, **variables):
+        done = subprocess.run(
+            command, cwd=self.folder, env=self.environment | variables, text=True, capture_output=True
+        )
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    def configure(self, **sections):
+        """The smoke profile with these changes and no others."""
+        params = YAML().load(self.shipped)
+        for name, changes in sections.items():
+            params[name].update(changes)
+        YAML().dump(params, self.folder / "params.yaml")
+
+    def repro(self, **sections):
+        """The stages that ran, fingerprint aside."""
+        self.configure(**sections)
+        return set(re.findall(r"Running stage '(.+)'", self.run("dvc", "repro").stdout)) - {"fingerprint"}
+
+    def read(self, path):
+        return json.loads((self.folder / path).read_text())
+
+    def runs(self):
+        return self.client.search_runs([self.client.get_experiment_by_name(NAME).experiment_id])
+
+    def aliases(self):
+        return {alias: int(version) for alias, version in self.client.get_registered_model(NAME).aliases.items()}
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    return Workspace(tmp_path_factory.mktemp("pipeline"))
+
+
+def test_the_smoke_run_ends_with_an_honest_no(workspace):
+    workspace.repro()
+    gate, metrics = workspace.read(layout.GATE), workspace.read(layout.METRICS)
+    assert (gate["passed"], gate["version"]) == (False, None)
+    assert {"trap_sr", "trap_steps"} <= {check["name"] for check in gate["checks"] if not check["passed"]}
+    assert list(metrics) == ["base", "sft", "rft"]
+    assert metrics["rft"]["general_steps"] == len(list(read_steps(workspace.folder / layout.RECORDED, split="test")))
+    assert "The gate refused" in workspace.first_output
+    workspace.run("dvc", "plots", "show")
+    assert "RFT advantage collapse" in (workspace.folder / "dvc_plots/index.html").read_text()
+
+
+def test_one_parent_has_a_child_for_each_stage(workspace):
+    (parent,) = (run for run in workspace.first_runs if "stage" not in run.data.tags)
+    children = {run.info.run_name: run for run in workspace.first_runs if run is not parent}
+    assert set(children) == set(layout.OUTPUTS)
+    assert {run.data.tags["mlflow.parentRunId"] for run in children.values()} == {parent.info.run_id}
+    assert {run.info.status for run in workspace.first_runs} == {"FINISHED"}
+    assert children["rft"].data.params["rft.rollouts"] == "4"
+    assert [point.step for point in workspace.client.get_metric_history(children["rft"].info.run_id, "kl")] == [1, 2]
+
+
+def test_a_second_repro_runs_nothing_and_neither_does_a_runtime_setting(workspace):
+    workspace.repro()
+    lock, runs = (workspace.folder / "dvc.lock").read_bytes(), len(workspace.runs())
+    assert workspace.repro() == workspace.repro(runtime={"threads": 1}) == set()
+    assert ((workspace.folder / "dvc.lock").read_bytes(), len(workspace.runs())) == (lock, runs)
+
+
+def test_a_misspelt_key_is_refused_before_any_work(workspace):
+    workspace.configure(rft={"rolouts": 2}, ingest={"test_share": 0.3})
+    done = workspace.run("dvc", "repro", check=False)
+    assert done.returncode != 0
+    assert "unknown key 'rolouts'; did you mean 'rollouts'?" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert re.findall(r"Running stage '(.+)'", done.stdout) == ["fingerprint"]
+
+
+def test_a_test_split_too_small_to_pass_stops_training(workspace):
+    workspace.configure(register={"allow_small_test_set": False})
+    done = workspace.run(NAME, "stage", "sft", check=False)
+    assert done.returncode == 2
+    assert "too small for any model to pass" in done.stderr
+
+
+def test_thresholds_re_run_only_register_and_the_alias_follows_the_verdict(workspace):
+    workspace.repro()
+    for gate, aliases in [(OPEN_GATE, {"candidate": 1}), ({}, {}), (OPEN_GATE, {"candidate": 1})]:
+        assert workspace.repro(register={"gate": gate}) == {"register"}
+        assert workspace.aliases() == aliases
+        assert workspace.read(layout.GATE)["version"] == aliases.get("candidate")
+    assert len(workspace.client.search_model_versions()) == 1
+
+
+def test_a_version_leads_back_to_where_it_came_from(workspace):
+    workspace.repro(register={"gate": OPEN_GATE})
+    version = workspace.client.get_model_version_by_alias(NAME, "candidate")
+    locked = YAML().load(workspace.folder / "dvc.lock")["stages"]
+    assert version.tags["git_commit"] == workspace.run("git", "rev-parse", "HEAD").stdout.strip()
+    assert version.tags["dvc/models/rft"] == locked["rft"]["outs"][0]["md5"]
+    assert version.tags["base_model"] == "tiny-random"
+    assert version.tags["run/sft"] in {run.info.run_id for run in workspace.first_runs if run.info.run_name == "sft"}
+    assert {"params.yaml", "dvc.lock"} <= {file.path for file in workspace.client.list_artifacts(version.run_id)}
+
+
+def test_the_registered_model_and_act_give_the_evaluated_answers(workspace):
+    workspace.repro(register={"gate": OPEN_GATE})
+    datasets = tuple(workspace.folder / dataset for dataset in layout.DATASETS)
+    steps = list(read_steps(*datasets, split="test"))
+    steps = [steps[0], *steps[1::6], next(step for step in steps if step.history)]
+    evaluated = {record["id"]: record["text"] for record in read_records(workspace.folder / layout.ANSWERS["rft"])}
+    rows = [
+        {
+            "screenshot": str(Screenshots(datasets).path(step.screenshot)),
+            "goal": step.goal,
+            "history": json.dumps([action.to_json() for action in step.history]),
+        }
+        for step in steps
+    ]
+    served = json.loads(workspace.run(sys.executable, "-c", LOAD_AND_ASK, json.dumps(rows)).stdout.splitlines()[-1])
+    assert served == [evaluated[step.id] for step in [*steps, steps[0]]]
+    assert len(set(served)) > 1
+
+    options = [word for name, value in rows[-1].items() for word in (f"--{name}", value)]
+    acted = workspace.run(NAME, "act", "--model", f"models:/{NAME}@candidate", *options).stdout
+    assert json.loads(acted)["text"] == evaluated[steps[-1].id]
+
+
+def test_the_tracking_uri_is_honoured(workspace, tmp_path):
+    workspace.repro()
+    uri = f"sqlite:///{tmp_path / 'other.db'}"
+    workspace.run(NAME, "stage", "evaluate", MLFLOW_TRACKING_URI=uri)
+    client = mlflow.MlflowClient(uri)
+    assert "evaluate" in {
+        run.info.run_name for run in client.search_runs([client.get_experiment_by_name(NAME).experiment_id])
+    }
+
+
+def test_an_rft_parameter_re_runs_nothing_upstream(workspace):
+    workspace.repro()
+    assert workspace.repro(rft={"learning_rate": 0.001}) == {"rft", "predict@rft", "evaluate", "register"}
+    assert workspace.read(layout.GATE)["models_tried"] == 2
