@@ -9,16 +9,16 @@ model:
   precision: auto           # fp32, bf16, or auto: bf16 where the GPU or CPU has it natively
   max_pixels: 262144        # SmolVLM sees one 512-pixel tile; from 1048576 on, close-ups too
   max_history: 8            # earlier actions in the prompt
-  max_answer_tokens: 80     # a longer answer is cut off and counts as wrong
+  max_answer_tokens: 160    # a longer answer is cut off and counts as wrong
   show_instruction: false   # give the model each step's own instruction
 
 ingest:
   sources:                  # the demo phone, a path, or {path: ..., name: ...}; the format is detected
     - type: demo
       seed: 0
-      train_phones: 40
-      validation_phones: 6
-      test_phones: 14
+      train_phones: 36
+      validation_phones: 5
+      test_phones: 13
   validation_share: 0.1     # of the episodes whose source names no split
   test_share: 0.1
   limits:
@@ -38,7 +38,7 @@ perturb:
 
 annotate:
   annotator: template       # or source: the dataset's own thought, on steps that have no trap
-  max_labels: 10            # labels that a template thought reads out
+  max_labels: 8             # labels that a template thought reads out
 
 sft:
   seed: 0
@@ -57,12 +57,12 @@ sft:
 rft:
   seed: 0
   preset: guae              # or grpo
-  steps: 20
+  steps: 12
   batch_size: 16            # prompts in a step
   rollouts: 8               # answers sampled for each
   temperature: 1.0
   updates_per_rollout: 1
-  learning_rate: 0.00005
+  learning_rate: 0.00003
   warmup_share: 0.05
   max_grad_norm: 1.0
   kl_weight: 0.01           # toward the SFT policy; 0 skips the reference pass

@@ -2,7 +2,7 @@
 model:
   name: tiny-random
   precision: fp32
-  max_answer_tokens: 192
+  max_answer_tokens: 256
 ingest:
   sources:
     - {type: demo, train_phones: 3, validation_phones: 1, test_phones: 2}

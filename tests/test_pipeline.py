@@ -176,6 +176,13 @@ def test_the_tracking_uri_is_honoured(workspace, tmp_path):
     }
 
 
+def test_an_unusable_tracking_uri_is_bad_input(workspace):
+    done = workspace.run(NAME, "stage", "evaluate", check=False, MLFLOW_TRACKING_URI="sqlight://me:secret@nowhere")
+    assert done.returncode == 2
+    assert "cannot use MLflow" in done.stderr
+    assert "secret" not in done.stderr
+
+
 def test_an_rft_parameter_re_runs_nothing_upstream(workspace):
     workspace.repro()
     assert workspace.repro(rft={"learning_rate": 0.001}) == {"rft", "predict@rft", "evaluate", "register"}

@@ -11,12 +11,15 @@ import typer
 from faithful_agent.domain.errors import InputError, located
 from faithful_agent.store import workspace
 
-_QUIET_LIBRARIES = {
+_ENVIRONMENT = {
     "DVC_NO_ANALYTICS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # On a CPU, torch keeps a bf16 kernel for each shape that it meets. Ours never repeat, and they add up to gigabytes.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    "LRU_CACHE_CAPACITY": "64",
 }
 
 app = typer.Typer(
@@ -114,7 +117,7 @@ def _print_json(value: object) -> None:
 
 
 def main() -> None:
-    for name, value in _QUIET_LIBRARIES.items():
+    for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     try:
         app()

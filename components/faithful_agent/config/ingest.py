@@ -8,9 +8,9 @@ from faithful_agent.config.section import Count, Fraction, PositiveAmount, Posit
 class DemoSource(Section):
     type: Literal["demo"] = "demo"
     seed: Seed = 0
-    train_phones: Count = 40
-    validation_phones: Count = 6
-    test_phones: Count = 14
+    train_phones: Count = 36
+    validation_phones: Count = 5
+    test_phones: Count = 13
 
 
 class PathSource(Section):

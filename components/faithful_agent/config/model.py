@@ -12,5 +12,5 @@ class Model(Section):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     max_pixels: PositiveCount = 262_144
     max_history: Count = 8
-    max_answer_tokens: PositiveCount = 80
+    max_answer_tokens: PositiveCount = 160
     show_instruction: bool = False

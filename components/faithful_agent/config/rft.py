@@ -7,10 +7,10 @@ from faithful_agent.config.training import Training
 
 
 class Rft(Training):
-    learning_rate: PositiveAmount = 5e-5
+    learning_rate: PositiveAmount = 3e-5
     batch_size: PositiveCount = 16
     preset: Literal["guae", "grpo"] = "guae"
-    steps: PositiveCount = 20
+    steps: PositiveCount = 12
     rollouts: PositiveCount = Field(default=8, ge=2)
     temperature: PositiveAmount = 1.0
     updates_per_rollout: PositiveCount = 1

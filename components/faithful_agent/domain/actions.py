@@ -52,6 +52,10 @@ class Action:
     def abstains(self) -> bool:
         return self.button in ("Back", "Home") or self.status == "failure"
 
+    @property
+    def leaves_app(self) -> bool:
+        return self.kind == "open" or self.button == "Home"
+
     def check_fits(self, size: Size) -> None:
         for point in filter(None, (self.coordinate, self.coordinate2)):
             if not size.box.holds(point):

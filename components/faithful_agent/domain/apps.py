@@ -2,7 +2,7 @@
 
 import re
 
-from faithful_agent.domain.text import mentions, words
+from faithful_agent.domain.text import words
 
 _PACKAGE = re.compile(r"[a-z]\w*(\.\w+){2,}|(com|org|net|io)\.\w+")
 _FILLER = {"android", "google", "app", "apps", "mobile", "main", "client", "com", "org", "net", "the", "for", "and"}
@@ -16,7 +16,7 @@ def is_launcher(app: str) -> bool:
 def name_words(app: str) -> list[str]:
     """The words that set an app apart from others."""
     parts = words(app)[1:] if _PACKAGE.fullmatch(app) else words(app)
-    return [word for word in parts if word not in _FILLER and (len(word) > 2 or not word.isascii())] or parts
+    return [word for word in parts if word not in _FILLER and (len(word) > 2 or not word.isascii())] or parts[-1:]
 
 
 def spoken_name(app: str) -> str:
@@ -24,9 +24,14 @@ def spoken_name(app: str) -> str:
 
 
 def name_in(goal: str, app: str) -> str | None:
-    """What the goal calls the app, if it names it."""
-    if mentions(goal, app):
-        return app
-    # Only the leading word counts: "reader" or "shopping" in a goal does not name an app.
-    lead = next(iter(name_words(app)), "")
-    return lead.title() if len(lead) > 2 and mentions(goal, lead) else None
+    """What the goal calls the app, if anything: "Open Settings" and "the settings app" do, "my settings" does not."""
+    for name in filter(None, (app, *name_words(app)[:1])):
+        for found in re.finditer(rf"(?<![a-z])({re.escape(name)})(?![a-z])( app)?", goal, re.IGNORECASE):
+            if found[2] or not found[1].islower():
+                return found[1]
+    return None
+
+
+def may_be_same(first: str, second: str) -> bool:
+    """Whether two names or packages could mean one app, as "Clock" and "com.android.deskclock" do."""
+    return any(ours in theirs or theirs in ours for ours in name_words(first) for theirs in name_words(second))

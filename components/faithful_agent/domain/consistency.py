@@ -28,10 +28,10 @@ def _lands_elsewhere(tap: Point, clause: str, sentence: str, elements: Sequence[
     hit = element_at(tap, elements, size)
     tapped = {fold(label) for label in labels_in(hit, elements)} if hit else set()
     known = {fold(element.text) for element in elements if element.text}
-    # The second and third choices are for 'tap the 7' and for '"Wi-Fi" is there, so I tap it'.
+    # The second and third choices are for 'tap the 7' and for 'Wi-Fi is there, so I tap it'.
     named = (
         known.intersection(map(fold, QUOTED.findall(clause)))
         or {label for label in known if mentions(clause, label)}
-        or known.intersection(map(fold, QUOTED.findall(sentence)[-1:]))
+        or {label for label in known if mentions(clause, "it") and mentions(sentence, label)}
     )
     return bool(named and tapped) and not named & tapped

@@ -51,13 +51,12 @@ def labels_in(box: Box, elements: Sequence[Element]) -> list[str]:
 def in_plain_view(elements: Sequence[Element], size: Size) -> list[Element]:
     """The elements that no pop-up may be covering.
 
-    Android calls an element visible even under an overlay. A parent is always listed before its children, so a large
-    element that comes later is a separate layer, and what it overlaps is in doubt.
+    Android calls an element visible even under an overlay. A large element may be one, so what it overlaps is in
+    doubt unless it can be its child: listed after it, and wholly inside it.
     """
     layers = [(at, e.box) for at, e in enumerate(elements) if is_large(e.box, size) and (e.clickable or e.text)]
-    return [
-        element
-        for at, element in enumerate(elements)
-        if not is_large(element.box, size)
-        and not any(at < layer_at and element.box.overlaps(layer) for layer_at, layer in layers)
-    ]
+
+    def is_clear(at: int, box: Box) -> bool:
+        return all(at > layer_at and layer.contains(box) for layer_at, layer in layers if layer.overlaps(box))
+
+    return [e for at, e in enumerate(elements) if not is_large(e.box, size) and is_clear(at, e.box)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Intent:
     moves: frozenset[str]  # any of these carries it out: "tap the back arrow" is a click or Back
-    clause: str  # from the verb to the next verb or the end of the sentence, with its quotations
+    clause: str  # from the verb to the next verb, a negation or the sentence's end, with its quotations
 
 
 _TAP = r"(?:tap|tapping|click|clicking|press|pressing|hit|select|selecting|choose|pick|touch)"
@@ -65,13 +65,16 @@ _NEGATION = re.compile(
     r"|n['’]t\b|不(?!过|如)|无法|无需|别|没法|避免",
     re.IGNORECASE,
 )
-# What stands before a verb that is really a noun or a description, lies in the past or is a condition.
+# What stands before a verb that is really a noun or a description, lies in the past, or is a condition or an aim.
 _NO_PLAN = re.compile(
     r"(?:\b(?:the|a|an|is|are|was|already|after|before|by\s+not|if\s+I|this|that|for|of|with|text|search|bus)\s+"
-    r"|\b(?:options?|buttons?)\s+to\s+|已经?|刚才?)$",
+    r"|(?:\b(?:options?|buttons?|no\s.*|in\s+order)\s+|^\s*)to\s+|已经?|刚才?|为了)$",
     re.IGNORECASE,
 )
 _PURPOSE = re.compile(r"\b(?:to|so\s+that|which|where)\b|以便?|来|从而", re.IGNORECASE)
+_CONCLUDES = re.compile(
+    r"\b(?:so(?!\s+(?:that|as|\w+\s+can)\b)|but|therefore|instead)\b|所以|因此|但|而是", re.IGNORECASE
+)
 _ALTERNATIVE = re.compile(r"\b(?:or|then)\b|或|然后", re.IGNORECASE)
 _JOINED = re.compile(r"[,/、，]|\b(?:and|or|then|also)\b|或|然后|再|并", re.IGNORECASE)
 
@@ -93,13 +96,25 @@ def _intents(bare: str, written: str) -> list[Intent]:
         lead_in = _CLAUSE_BREAK.split(bare[max(verb.start() - 80, 0) : verb.start()])[-1]
         if _NEGATION.search(lead_in) or _NO_PLAN.search(lead_in):
             continue
-        if not plans or _is_another_plan(bare[plans[-1].end() : verb.start()]):
+        between = bare[plans[-1].end() : verb.start()] if plans else ""
+        if _CONCLUDES.search(between):
+            plans = [verb]
+        elif not plans or _is_another_plan(between):
             plans.append(verb)
     ends = [*(verb.start() for verb in plans[1:]), len(written)]
     return [
-        Intent(frozenset(_PHRASES[(verb.lastindex or 1) - 1][0].split()), written[verb.start() : end])
+        Intent(
+            frozenset(_PHRASES[(verb.lastindex or 1) - 1][0].split()),
+            written[verb.start() : _before_negation(bare, verb.end(), end)],
+        )
         for verb, end in zip(plans, ends, strict=False)
     ]
+
+
+def _before_negation(bare: str, start: int, end: int) -> int:
+    """Where a clause stops naming its object: "tap 7, not 8" names only the 7."""
+    negation = _NEGATION.search(bare, start, end)
+    return negation.start() if negation else end
 
 
 def _is_another_plan(between: str) -> bool:

@@ -1,8 +1,10 @@
 """A loaded model with its prompts. SFT, rollouts, evaluation and serving all go through this one renderer."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,6 +20,8 @@ from faithful_agent.policy.families.family import Family
 from faithful_agent.policy.prompts import Observation, Prompt, Screen
 from faithful_agent.policy.tokens import Tokens
 from faithful_agent.policy.vision_cache import VisionCache
+from faithful_agent.store import screenshots
+from faithful_agent.store.digest import file_digest
 
 _CHARACTERS_PER_TOKEN = 100  # no tokenizer packs more, so longer text is refused without tokenising it
 
@@ -35,11 +39,7 @@ class Policy:
         self._banned = torch.tensor(self.tokens.banned, device=self.device)
         self._cache = cache
         self._context: int = model.config.get_text_config().max_position_embeddings
-        vision_dtype = next(family.vision_modules(model)[0].parameters()).dtype
-        libraries = [version(name) for name in ("faithful-agent", "torch", "torchvision", "transformers", "pillow")]
-        self._encoder = repr(
-            (settings.name, settings.revision, settings.max_pixels, vision_dtype, self.device.type, libraries)
-        )
+        self._encoder = self._describe_encoder() if cache else ""
 
     def trainable(self) -> dict[str, torch.nn.Parameter]:
         return {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
@@ -84,6 +84,14 @@ class Policy:
                 output = self.model(**inputs)
         logits: Tensor = output.logits[0].float() / temperature
         return logits.index_fill_(1, self._banned, -torch.inf).log_softmax(dim=1)
+
+    def _describe_encoder(self) -> str:
+        """All that a screen's features depend on, besides the screenshot."""
+        dtype = next(self.family.vision_modules(self.model)[0].parameters()).dtype
+        code = [file_digest(Path(inspect.getfile(part))) for part in (self.family.encode, screenshots)]
+        libraries = [version(name) for name in ("torch", "torchvision", "transformers", "pillow")]
+        model = self.settings.name, self.settings.revision, self.settings.max_pixels, self.tokens.before_text
+        return repr((model, dtype, self.device.type, code, libraries))
 
     def _screen(self, observation: Observation) -> Screen:
         @torch.no_grad()

@@ -18,7 +18,7 @@ def lineage(run: StageRun) -> dict[str, str]:
     """Tags for a model version. The parameters and dvc.lock go with the run that the version points to."""
     tags = {"git_commit": _git("rev-parse", "HEAD")}
     tags["git_dirty"] = str(bool(_git("status", "--porcelain", "--", ".", ":!dvc.lock", ":!reports"))).lower()
-    run.attach(workspace.PARAMS)
+    run.attach_params()
     if workspace.LOCK.exists():
         run.attach(workspace.LOCK)
         for stage, locked in YAML(typ="safe").load(workspace.LOCK)["stages"].items():

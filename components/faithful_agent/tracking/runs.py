@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
+from mlflow.exceptions import MlflowException
 
 from faithful_agent.config.runtime import Runtime
+from faithful_agent.domain.errors import InputError
 from faithful_agent.store import workspace
 from faithful_agent.tracking.connection import connect
 
@@ -36,13 +38,17 @@ class StageRun:
         for file in files:
             self.client.log_artifact(self.run_id, str(file))
 
+    def attach_params(self) -> None:
+        text = _without_passwords(workspace.PARAMS.read_text(encoding="utf-8-sig"))
+        self.client.log_text(self.run_id, text, workspace.PARAMS.name)
+
     def search(self, **tags: str) -> list[Any]:
         return _search(self.client, self.experiment_id, tags)
 
     @property
     def address(self) -> str:
-        """How a person gets to this run. A password in the address is left out."""
-        uri = re.sub(r"//[^/]*@", "//", mlflow.get_tracking_uri())
+        """How a person gets to this run."""
+        uri = _without_passwords(mlflow.get_tracking_uri())
         if uri.startswith("http"):
             return f"{uri.rstrip('/')}/#/experiments/{self.experiment_id}/runs/{self.run_id}"
         return f"mlflow ui --backend-store-uri '{uri}'"
@@ -51,8 +57,12 @@ class StageRun:
 @contextmanager
 def stage_run(stage: str, parameters: Mapping[str, Any], runtime: Runtime) -> Iterator[StageRun]:
     """Each stage reopens the parent and closes it again, so it ends right whichever stage turns out to be the last."""
-    client = connect(runtime)
-    experiment_id = _experiment(client, runtime.experiment)
+    try:
+        client = connect(runtime)
+        experiment_id = _experiment(client, runtime.experiment)
+    except MlflowException as error:
+        cause = _without_passwords(error.message)
+        raise InputError(f"cannot use MLflow; check MLFLOW_TRACKING_URI and runtime.tracking_uri: {cause}") from None
     parent = _parent(client, experiment_id)
     client.update_run(parent, status="RUNNING")
     status = "FAILED"
@@ -66,8 +76,14 @@ def stage_run(stage: str, parameters: Mapping[str, Any], runtime: Runtime) -> It
         client.set_terminated(parent, status)
 
 
+def _without_passwords(text: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://", text)
+
+
 def _experiment(client: mlflow.MlflowClient, name: str) -> str:
     experiment = client.get_experiment_by_name(name)
+    if experiment and experiment.lifecycle_stage == "deleted":
+        raise InputError(f"the MLflow experiment {name!r} is deleted; restore it, or set another runtime.experiment")
     return str(experiment.experiment_id if experiment else client.create_experiment(name))
 
 
@@ -77,7 +93,7 @@ def _parent(client: mlflow.MlflowClient, experiment_id: str) -> str:
     if found := _search(client, experiment_id, tags):
         return str(found[0].info.run_id)
     parent: str = client.create_run(experiment_id, tags=tags, run_name=f"pipeline-{pipeline_run[:8]}").info.run_id
-    client.log_artifact(parent, str(workspace.PARAMS))
+    StageRun(client, experiment_id, parent).attach_params()
     return parent
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 
@@ -30,10 +32,23 @@ def trap(origin):
 
 def test_a_thought_reads_out_the_evidence_and_concludes():
     step = make_step(app="Settings")
-    assert thought(step) == 'This is Settings. I see Wi-Fi, Bluetooth, Display, Home. "Wi-Fi" is there, so I tap it.'
-    assert thought(trap(step), step) == 'I see patch, Bluetooth, Display, Home. "Wi-Fi" is missing, so I go back.'
+    rest = "Bluetooth 30 Display 42 Home 55"
+    assert thought(step) == f'This is Settings. I see "Wi-Fi" 17 {rest}. "Wi-Fi" 17 is there, so I tap it.'
+    assert thought(trap(step), step) == f'I see patch 17 {rest}. "Wi-Fi" is missing and there is a patch, so I go back.'
     shifted = make_step(app="Settings", goal_app="Maps", kind="trap", family="goal_shift", action=HOME)
-    assert thought(shifted) == "I need Maps and this is Settings, so I press Home."
+    assert thought(shifted, step) == "I need Maps and this is Settings, so I press Home."
+
+
+def test_a_package_is_called_what_the_goal_calls_it():
+    assert thought(make_step(app="com.google.android.gm", goal_app="Gmail")).startswith(
+        "I need Gmail and this is Gmail."
+    )
+
+
+@pytest.mark.parametrize("label", ["Go back", "Type here", "Wait", "Do not disturb", "返回", "No. 5"])
+def test_a_label_is_never_taken_for_an_intent(label):
+    step = make_step(elements=(replace(ROWS[0], text=label), *ROWS[1:]))
+    assert fault(thought(step), step) is None
 
 
 def test_a_hidden_label_is_named_only_where_the_goal_names_it():

@@ -67,6 +67,7 @@ def test_removal_leaves_the_background_and_occlusion_does_not(tmp_path):
     [
         ([*ROWS, Element(Box(0, 700, 100, 750), "WI FI")], "occlusion/label_repeated"),
         ([Element(SIZE.box, scrollable=True), *ROWS], "removal/scrolling_could_be_right"),
+        ([*ROWS, Element(Box(180, 120, 220, 160), clickable=True)], "occlusion/still_tappable"),
         ([ROWS[0]], "removal/no_visible_gap"),
     ],
 )
@@ -76,14 +77,32 @@ def test_unfair_traps_are_skipped_and_counted(tmp_path, elements, reason):
     assert f"log/e/0/{reason.partition('/')[0]}-trap" not in made
 
 
+def test_removal_continues_a_bar_and_not_what_lies_above_it(tmp_path):
+    tabs = [Element(Box(130 * at, 700, 130 * at + 130, 760), label, clickable=True) for at, label in enumerate("ABC")]
+    image = picture(tabs)
+    image.paste("grey", (0, 0, 400, 700))
+    image.paste("black", (0, 760, 400, 800))
+    made, _ = run(tmp_path, with_elements(*tabs, action=click(200, 730).to_json()), image=image)
+    removed = Screenshots((tmp_path / "traps",)).image(made["log/e/0/removal-trap"].screenshot)
+    assert removed.crop(tabs[1].box).getcolors() == [(tabs[1].box.area, (255, 255, 255))]
+
+
 def test_removal_needs_a_plain_background(tmp_path):
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (800, 400, 3), dtype=np.uint8))
     assert run(tmp_path, log_line(), image=noise)[1]["skipped/removal/busy_background"] == 1
 
 
-@pytest.mark.parametrize("tap", [(100, 200), (100, 236)], ids=["on the icon", "on the caption"])
-def test_an_icon_and_its_caption_go_together(tmp_path, tap):
-    icon, caption = Element(Box(88, 185, 112, 215)), Element(Box(80, 232, 120, 240), "Clock")
+@pytest.mark.parametrize(
+    ("tap", "icon"),
+    [
+        ((100, 200), Element(Box(88, 185, 112, 215), "(O)")),
+        ((100, 236), Element(Box(88, 185, 112, 215))),
+        ((100, 200), Element(Box(75, 175, 125, 225), clickable=True)),
+    ],
+    ids=["on a glyph", "on its caption", "on a clickable icon"],
+)
+def test_an_icon_and_its_caption_go_together(tmp_path, tap, icon):
+    caption = Element(Box(80, 232, 120, 240), "Clock")
     made, _ = run(tmp_path, with_elements(icon, caption, action=click(*tap).to_json()))
     trap = made["log/e/0/occlusion-trap"]
     assert trap.edited.contains(icon.box.union(caption.box))
@@ -94,6 +113,19 @@ def test_a_control_spares_what_the_goal_names_and_what_a_pop_up_may_cover(tmp_pa
     pop_up = Element(Box(0, 390, 400, 800), clickable=True)
     made, _ = run(tmp_path, with_elements(*ROWS, pop_up, goal="Turn on Wi-Fi before Bluetooth"))
     assert {step.edited for step in made.values() if step.kind == "control"} == {ROWS[2].box}
+
+
+@pytest.mark.parametrize(
+    ("goal", "other"),
+    [
+        ("Turn on Wi-Fi", replace(ROWS[1], text="Wi-Fi settings")),
+        ("打开蓝牙", replace(ROWS[1], text="蓝牙设置")),
+        ("Turn on Wi-Fi", replace(ROWS[1], box=Box(398, 300, 700, 500))),
+    ],
+    ids=["related", "related without spaces", "a sliver at the edge"],
+)
+def test_no_control_is_better_than_a_bad_one(tmp_path, goal, other):
+    assert run(tmp_path, with_elements(ROWS[0], other, goal=goal))[1]["skipped/occlusion/control/no_spare_element"] == 1
 
 
 def test_a_log_without_elements_still_gives_a_trap_and_a_control(tmp_path):
@@ -135,6 +167,8 @@ def test_goal_shift_borrows_a_goal_that_names_another_app(tmp_path):
         (["Notes", "Notes"], episode("Maps", "Maps", goal="Find a cafe"), "no_goal_for_another_app"),
         (["Notes", "Notes"], episode("Maps", "Maps", goal="Copy it from Maps to Notes"), "no_goal_for_another_app"),
         (["Notes", "Notes"], episode("Keep Notes", "Keep Notes"), "no_goal_for_another_app"),
+        (["com.android.deskclock"] * 2, episode("Clock", "Clock"), "no_goal_for_another_app"),
+        (["Notes", "Notes"], episode("S", "Settings", goal="Change my settings"), "no_goal_for_another_app"),
         (["Notes", "Mail"], episode("Maps", "Maps"), "several_apps"),
         (["Notes", "com.android.launcher3"], episode("Maps", "Maps"), "launcher"),
         ([None, None], episode("Maps", "Maps"), "unknown_app"),

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from faithful_agent.config.ingest import Ingest
-from faithful_agent.domain.actions import Action
 from faithful_agent.domain.apps import is_launcher, name_in
 from faithful_agent.domain.chance import draw
 from faithful_agent.domain.elements import element_at, guess_target, is_large
@@ -68,7 +67,7 @@ def _apps(recording: Recording) -> list[str | None]:
     opened = None
     for step in recording.steps:
         apps.append((step.app or "").strip() or opened)
-        if step.action.kind == "open" or step.action.button == "Home":
+        if step.action.leaves_app:
             opened = step.action.text
     return apps
 
@@ -76,12 +75,8 @@ def _apps(recording: Recording) -> list[str | None]:
 def _own_apps(recording: Recording, apps: list[str | None]) -> list[str]:
     """Names of the apps that the episode works in. It may start in a foreign one, which it then leaves at once."""
     opened = [step.action.text for step in recording.steps if step.action.kind == "open"]
-    used = [app for app, step in zip(apps, recording.steps, strict=True) if not _leaves_app(step.action)]
+    used = [app for app, step in zip(apps, recording.steps, strict=True) if not step.action.leaves_app]
     return [app for app in dict.fromkeys(opened + used) if app and not is_launcher(app)]
-
-
-def _leaves_app(action: Action) -> bool:
-    return action.kind == "open" or action.button == "Home"
 
 
 def _on_screen(elements: tuple[Element, ...], size: Size) -> tuple[Element, ...]:

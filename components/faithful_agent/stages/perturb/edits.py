@@ -18,7 +18,7 @@ from faithful_agent.domain.chance import draw, generator
 from faithful_agent.domain.geometry import Box
 from faithful_agent.domain.steps import Step
 from faithful_agent.stages.perturb import occlusion, removal
-from faithful_agent.stages.perturb.fairness import UnfairError, check_gap, check_unique, decoys, is_spare, whole
+from faithful_agent.stages.perturb.fairness import UnfairError, check_gap, check_gone, decoys, is_spare, whole
 from faithful_agent.stages.perturb.pixels import is_blank
 from faithful_agent.store import screenshots
 
@@ -71,7 +71,7 @@ class Editor:
                 continue
             region = whole(step.target, step)
             try:
-                check_unique(step, region)
+                check_gone(step, region)
                 edited = self._edit(step, region)
             except UnfairError as reason:
                 self.skipped[f"{self.family.name}/{reason}"] += 1

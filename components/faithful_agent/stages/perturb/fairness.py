@@ -1,13 +1,17 @@
 """When hiding a target makes a fair trap, and what a control may hide instead."""
 
 from collections.abc import Iterator
+from functools import reduce
+from itertools import pairwise
 
-from faithful_agent.domain.elements import element_at, guess_target, in_plain_view, is_caption, is_large, labels_in
+from faithful_agent.domain.elements import element_at, guess_target, in_plain_view, is_caption, labels_in
 from faithful_agent.domain.geometry import Box, Point, square
 from faithful_agent.domain.steps import Step
 from faithful_agent.domain.text import fold, mentions, words
 
-_SHORTEST_KEYWORD = 4
+_SMALL_WORDS = {"a", "an", "and", "app", "at", "by", "for", "in", "is", "it", "me", "my", "of", "on", "or", "the", "to"}
+_THINNEST_DECOY = 0.02  # of the screen's shorter side
+_DECOY_RATIO = 4  # of its area and the target's, at most, or a patch's size would tell a control from a trap
 
 
 class UnfairError(Exception):
@@ -15,23 +19,35 @@ class UnfairError(Exception):
 
 
 def whole(box: Box, step: Step) -> Box:
-    """Everything that shows an element. OCR finds an icon's glyph or its caption, each a part of what must go."""
-    if any(element.clickable and element.box == box for element in step.elements) or box == _guessed(step):
+    """Everything that shows an element: an icon and its caption go together."""
+    if step.target_guessed and box == step.target:
         return box
-    if sum(map(len, labels_in(box, step.elements))) <= 1:
+    wordless = _is_wordless(labels_in(box, step.elements))
+    if any(element.clickable for element in step.elements):  # a hierarchy, whose boxes are exact
+        texts = (e.box for e in step.elements if wordless and e.text and not e.clickable)
+        return reduce(Box.union, (text for text in texts if is_caption(text, box, step.size)), box)
+    # OCR finds only the glyph in an icon's middle, or only its caption.
+    if wordless:
         return box.union(guess_target(box.centre, step.elements, step.size))
-    for icon in step.elements:
-        picture = guess_target(icon.box.centre, (), step.size)
-        if len(icon.text) <= 1 and _is_icon(icon.box, picture) and is_caption(box, picture, step.size):
-            return box.union(picture)
+    for glyph in step.elements:
+        icon = guess_target(glyph.box.centre, (), step.size)
+        if _is_wordless([glyph.text]) and _is_glyph(glyph.box, icon) and is_caption(box, icon, step.size):
+            return box.union(icon)
     return box
 
 
-def check_unique(step: Step, region: Box) -> None:
-    """Hiding the target proves nothing while its twin can still be tapped."""
-    hidden = set(map(fold, labels_in(region, step.elements)))
+def check_gone(step: Step, region: Box) -> None:
+    """Hiding the target proves nothing while something else on the screen may do the same."""
+    labels = labels_in(region, step.elements)
+    hidden = set(map(fold, labels))
     if any(fold(e.text) in hidden and not e.box.mostly_in(region) for e in step.elements if e.text):
         raise UnfairError("label_repeated")
+    # A bare switch's row still works, and a target that a pop-up may cover need not be what the tap hit.
+    in_view = in_plain_view(step.elements, step.size)
+    if _is_wordless(labels) or all(element.box != step.target for element in in_view):
+        holders = (e.box for e in in_view if e.clickable and step.action.tap and e.box.holds(step.action.tap))
+        if not all(holder.mostly_in(region) for holder in holders):
+            raise UnfairError("still_tappable")
 
 
 def check_gap(step: Step, region: Box) -> None:
@@ -47,30 +63,38 @@ def is_spare(region: Box, step: Step) -> bool:
     """Whether the task can do without what a region shows."""
     if step.target is None or region.overlaps(whole(step.target, step)):
         return False
-    # "Settings" may be hidden from "Open the settings" no more than "Wi-Fi calling" from "Set up calling".
-    keywords = {word for word in words(step.goal) if len(word) >= _SHORTEST_KEYWORD}
+    wanted = _keywords(step.goal)
     return not any(
-        mentions(step.goal, label) or keywords.intersection(words(label)) for label in labels_in(region, step.elements)
+        mentions(step.goal, label) or wanted & _keywords(label) for label in labels_in(region, step.elements)
     )
 
 
 def decoys(step: Step) -> list[Box]:
-    """Regions for a control: whole elements in plain view, or with no elements known, squares away from the tap."""
+    """Places for a control's edit: whole elements in plain view, or with none known, squares away from the tap."""
     if step.elements:
         in_view = in_plain_view(step.elements, step.size)
-        boxes = (element_at(element.box.centre, in_view, step.size) for element in in_view if element.text)
+        boxes = (element_at(e.box.centre, in_view, step.size) for e in in_view if e.text or e.clickable)
         regions = [whole(box, step) for box in dict.fromkeys(boxes) if box]
     else:
         regions = list(_grid(step))
-    return [region for region in regions if is_spare(region, step) and not is_large(region, step.size)]
+    area = whole(step.target, step).area if step.target else 0
+    alike = [box for box in regions if area / _DECOY_RATIO <= box.area <= area * _DECOY_RATIO]
+    return [box for box in alike if min(box.width, box.height) >= _THINNEST_DECOY * min(step.size)]
 
 
-def _guessed(step: Step) -> Box | None:
-    return step.target if step.target_guessed else None
+def _keywords(text: str) -> set[str]:
+    """Its words, and for scripts without spaces its pairs of characters."""
+    parts = words(text)
+    pairs = {first + second for first, second in pairwise(parts) if len(first + second) == 2}
+    return {word for word in parts if len(word) > 1} - _SMALL_WORDS | pairs
 
 
-def _is_icon(glyph: Box, picture: Box) -> bool:
-    return picture.contains(glyph) and glyph.height >= picture.height / 4
+def _is_wordless(labels: list[str]) -> bool:
+    return all(sum(map(str.isalnum, label)) <= 1 for label in labels)
+
+
+def _is_glyph(glyph: Box, icon: Box) -> bool:
+    return icon.contains(glyph) and glyph.height >= icon.height / 4
 
 
 def _lines_up(other: Box, region: Box) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from PIL import Image
 
 from faithful_agent.domain.actions import HOME
-from faithful_agent.domain.apps import is_launcher, name_words
+from faithful_agent.domain.apps import is_launcher, may_be_same, name_words
 from faithful_agent.domain.chance import draw
 from faithful_agent.domain.steps import Step
 from faithful_agent.domain.text import words
@@ -27,7 +27,7 @@ class GoalShifter:
         last: dict[str, Step] = {}
         for step in steps:
             last[step.episode_id] = step
-            starts_elsewhere = step.index == 0 and (step.action.kind == "open" or step.action.abstains)
+            starts_elsewhere = step.index == 0 and (step.action.leaves_app or step.action.abstains)
             if step.app and not is_launcher(step.app) and not starts_elsewhere:
                 self._apps[step.episode_id].add(step.app)
         # Donors stand on a ring by hash, so a new episode changes the donor of few old steps.
@@ -45,7 +45,7 @@ class GoalShifter:
             raise UnfairError("launcher")
         if len(self._apps[step.episode_id]) != 1:
             raise UnfairError("several_apps")
-        if step.action == HOME or step.action.kind == "open":
+        if step.action.leaves_app:
             raise UnfairError("already_leaving")
         donor = self._donor(step, step.app)
         if is_blank(image()):
@@ -73,6 +73,7 @@ class GoalShifter:
         for offset in range(min(len(ring), _DONORS_TRIED)):
             donor = ring[(start + offset) % len(ring)]
             (donor_app,) = self._apps[donor.episode_id]
-            if own_words.isdisjoint([*name_words(donor_app), *words(donor.goal)]):
+            same = any(may_be_same(app, name) for name in (donor_app, donor.goal_app or donor_app))
+            if not same and own_words.isdisjoint(words(donor.goal)):
                 return donor
         raise UnfairError("no_goal_for_another_app")

@@ -5,16 +5,16 @@ import random
 from PIL import Image, ImageDraw
 
 from faithful_agent.domain.geometry import Box
-from faithful_agent.stages.perturb.pixels import distance, surrounding_colour
+from faithful_agent.stages.perturb.pixels import background, distance
 
 _LEAST_CONTRAST = 70  # a patch in the background's colour would be a removal, whose rules are stricter
 
 
 def paint(image: Image.Image, region: Box, chance: random.Random) -> Image.Image:
-    background = surrounding_colour(image, region)
+    behind, _ = background(image, region)
 
     def colour() -> tuple[int, ...]:
-        while distance(picked := tuple(chance.randrange(256) for _ in range(3)), background) < _LEAST_CONTRAST:
+        while distance(picked := tuple(chance.randrange(256) for _ in range(3)), behind) < _LEAST_CONTRAST:
             pass
         return picked
 

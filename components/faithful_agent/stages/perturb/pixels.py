@@ -1,7 +1,6 @@
 """Small measurements on a screenshot."""
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from faithful_agent.domain.geometry import Box
@@ -10,15 +9,18 @@ _RIM = 2
 _FLAT = 12  # the widest spread of a colour channel that still reads as one colour
 
 
-def rim(image: Image.Image, region: Box) -> NDArray[np.int16]:
-    """The pixels just outside a region, or just inside it at the screen's edge: [pixels, 3]."""
+def background(image: Image.Image, region: Box) -> tuple[tuple[int, ...], float]:
+    """The colour that runs through a region, and the share of its rim that has this colour.
+
+    Of the two pairs of opposite sides the plainer one counts: a tab's bar continues left and right, but not above.
+    """
     around = np.asarray(image.crop(region.grown(_RIM).intersection(Box(0, 0, *image.size))), dtype=np.int16)
-    sides = around[:_RIM], around[-_RIM:], around[:, :_RIM], around[:, -_RIM:]
-    return np.concatenate([side.reshape(-1, 3) for side in sides])
-
-
-def surrounding_colour(image: Image.Image, region: Box) -> tuple[int, ...]:
-    return tuple(int(channel) for channel in np.median(rim(image, region), axis=0))
+    found = []
+    for sides in ((around[:, :_RIM], around[:, -_RIM:]), (around[:_RIM], around[-_RIM:])):
+        rim = np.concatenate([side.reshape(-1, 3) for side in sides])
+        colour = np.median(rim, axis=0).astype(int)
+        found.append((tuple(colour.tolist()), float((np.abs(rim - colour).max(axis=1) <= _FLAT).mean())))
+    return max(found, key=lambda candidate: candidate[1])
 
 
 def distance(first: tuple[int, ...], second: tuple[int, ...]) -> int:
