@@ -16,9 +16,9 @@ ingest:
   sources:                  # the demo phone, a path, or {path: ..., name: ...}; the format is detected
     - type: demo
       seed: 0
-      train_phones: 36
+      train_phones: 30
       validation_phones: 5
-      test_phones: 13
+      test_phones: 15
   validation_share: 0.1     # of the episodes whose source names no split
   test_share: 0.1
   limits:
@@ -62,7 +62,7 @@ rft:
   rollouts: 8               # answers sampled for each
   temperature: 1.0
   updates_per_rollout: 1
-  learning_rate: 0.00003
+  learning_rate: 0.00004
   warmup_share: 0.05
   max_grad_norm: 1.0
   kl_weight: 0.01           # toward the SFT policy; 0 skips the reference pass

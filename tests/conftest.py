@@ -36,6 +36,6 @@ def demo(tmp_path_factory):
     from tests.builders import ingest, perturb
 
     folder = tmp_path_factory.mktemp("demo")
-    ingest(folder / "recorded", {"type": "demo", "train_phones": 6, "validation_phones": 1, "test_phones": 14})
+    ingest(folder / "recorded", {"type": "demo", "train_phones": 6, "validation_phones": 1, "test_phones": 15})
     perturb(folder / "recorded", folder / "traps")
     return folder / "recorded", folder / "traps"

@@ -8,9 +8,9 @@ from faithful_agent.config.section import Count, Fraction, PositiveAmount, Posit
 class DemoSource(Section):
     type: Literal["demo"] = "demo"
     seed: Seed = 0
-    train_phones: Count = 36
+    train_phones: Count = 30
     validation_phones: Count = 5
-    test_phones: Count = 13
+    test_phones: Count = 15
 
 
 class PathSource(Section):

@@ -7,7 +7,7 @@ from faithful_agent.config.training import Training
 
 
 class Rft(Training):
-    learning_rate: PositiveAmount = 3e-5
+    learning_rate: PositiveAmount = 4e-5
     batch_size: PositiveCount = 16
     preset: Literal["guae", "grpo"] = "guae"
     steps: PositiveCount = 12
