@@ -1,5 +1,6 @@
 """The model registry. A version is known by the hash of its weights, so repeating a step adds nothing."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +28,10 @@ class Registry:
 
     def add(self, model: Mapping[str, Any], weights: str, tags: Mapping[str, str]) -> int:
         """`model` holds the arguments of `mlflow.pyfunc.log_model`."""
-        logged = mlflow.pyfunc.log_model(name="agent", **model)
+        with warnings.catch_warnings():
+            # An example would be a user's screenshot, and MLflow would load the whole model to try it.
+            warnings.filterwarnings("ignore", ".*An input example was not provided")
+            logged = mlflow.pyfunc.log_model(name="agent", **model)
         return int(mlflow.register_model(logged.model_uri, self.name, tags={**tags, "weights": weights}).version)
 
     def record_verdict(self, version: int, passed: bool) -> None:
