@@ -4,11 +4,12 @@ UV := uv==0.13.15
 BIN := .venv/bin
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+export DO_NOT_TRACK ?= 1
 export DVC_NO_ANALYTICS ?= 1
 export HF_HUB_DISABLE_TELEMETRY ?= 1
 export MLFLOW_DISABLE_TELEMETRY ?= true
 
-.PHONY: setup repro test lint pin
+.PHONY: setup repro up down test test-services lint pin
 
 setup: .venv/ready
 
@@ -22,8 +23,15 @@ setup: .venv/ready
 repro: setup
 	$(BIN)/dvc repro
 
+up down: setup
+	$(BIN)/faithful-agent stack $@
+
 test: setup
 	$(BIN)/pytest
+
+# Needs Docker with Compose, debootstrap, micromamba and root. See docs/architecture.md.
+test-services: setup
+	$(BIN)/pytest --override-ini addopts=--import-mode=importlib --durations=15 --exitfirst tests/services
 
 lint: setup
 	$(BIN)/ruff check .
@@ -33,5 +41,5 @@ lint: setup
 
 # After a change to the dependencies in pyproject.toml. Pins that still fit are kept.
 pin: setup
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate --no-header \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate --no-header \
 		--output-file requirements.txt pyproject.toml

@@ -1,4 +1,5 @@
 # Each stage depends on its file in .fingerprints/, which stands for its code and the libraries that it uses.
+# `meta.gpu` marks the stages whose container gets GPUs, shared memory and host IPC.
 stages:
   fingerprint:
     cmd: faithful-agent stage fingerprint
@@ -27,12 +28,14 @@ stages:
 
   sft:
     cmd: faithful-agent stage sft
+    meta: {gpu: true}
     deps: [.fingerprints/sft.json, .fingerprints/base-model.json, data/recorded, data/traps, data/thoughts.jsonl]
     params: [model, sft]
     outs: [models/sft, reports/plots/sft.csv]
 
   rft:
     cmd: faithful-agent stage rft
+    meta: {gpu: true}
     deps: [.fingerprints/rft.json, data/recorded, data/traps, models/sft]
     params: [rft]
     outs: [models/rft, reports/plots/rft.csv]
@@ -44,6 +47,7 @@ stages:
       rft: {weights: models/rft}
     do:
       cmd: faithful-agent stage predict@${key}
+      meta: {gpu: true}
       deps: [.fingerprints/predict.json, data/recorded, data/traps, "${item.weights}"]
       params: [model, predict]
       outs: ["predictions/${key}.jsonl"]

@@ -13,7 +13,7 @@ model:
   show_instruction: false   # give the model each step's own instruction
 
 ingest:
-  sources:                  # the demo phone, a path, or {path: ..., name: ...}; the format is detected
+  sources:                  # the demo phone, a path or s3://bucket/prefix, or {path: ..., name: ...}; the format is detected
     - type: demo
       seed: 0
       train_phones: 30
@@ -94,9 +94,33 @@ register:
     general_steps: 100
     control_steps: 30
 
-runtime:                    # not tracked: these change no result and re-run nothing
+# The sections below are not tracked: a change re-runs nothing.
+retrain:                    # the flow behind `faithful-agent run` and the schedule
+  min_new_steps: 0          # with fewer since the last verdict, and the same recipe, nothing is trained
+  retries: 3                # after a passing fault; bad input is never tried again
+  retry_seconds: 30         # before the first retry; it doubles
+  timeout_hours: 12         # for one try of a stage
+  gpu_timeout_hours: 144    # the same for the stages that dvc.yaml marks `gpu`
+
+promote:
+  automatic: false          # let the flow promote what it registers
+  margin: 0.02              # how much worse than the champion a version may score, on each rate
+  after: null               # a shell command to run after a promotion or rollback, to redeploy
+
+runtime:
   cache_dir: .cache
   vision_cache_gb: 4
   threads: null             # null lets torch choose
   tracking_uri: null        # MLFLOW_TRACKING_URI wins; with neither, mlflow.db in this folder
   experiment: faithful-agent
+  s3_endpoint: null         # for sources; null takes AWS_ENDPOINT_URL or your AWS profile's
+  outage_seconds: 120       # how long a stage waits for MLflow or S3
+  docker:
+    image: faithful-agent
+    base_image: null        # for building it; null is the Dockerfile's CUDA image
+    network: host           # of the build, and of stages that the stack does not start
+    gpus: auto              # all, none, ids such as [0, 1], or auto: all if this host has an NVIDIA driver
+    shm_gb: 16              # this, the GPUs and host IPC go only to the stages that dvc.yaml marks `gpu`
+    host_ipc: true          # the host's shared memory, which shm_gb does not limit
+    environment: []         # names of further variables to pass on
+    mounts: []              # further host folders to show, read-only, at the same path

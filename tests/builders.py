@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 
 from faithful_agent.config.ingest import Ingest
 from faithful_agent.config.perturb import Perturb
+from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.actions import Action
 from faithful_agent.domain.geometry import Box, Point, Size
 from faithful_agent.domain.steps import Element, Step
@@ -55,9 +56,9 @@ def write_log(folder, *lines, image=None):
     return folder / "steps.jsonl"
 
 
-def ingest(out, *sources, **settings):
+def ingest(out, *sources, runtime=None, **settings):
     sources = [str(source) if isinstance(source, Path) else source for source in sources]
-    ingest_stage.run(Ingest.model_validate({"sources": sources, **settings}), out)
+    ingest_stage.run(Ingest.model_validate({"sources": sources, **settings}), runtime or Runtime(), out)
     return list(read_steps(out))
 
 

@@ -1,11 +1,8 @@
 """The smoke profile through real DVC and MLflow. The tests share one workspace, and each starts from a finished run."""
 
 import json
-import os
 import re
-import subprocess
 import sys
-from pathlib import Path
 
 import mlflow
 import pytest
@@ -15,13 +12,8 @@ from faithful_agent.store import workspace as layout
 from faithful_agent.store.dataset import read_steps
 from faithful_agent.store.records import read_records
 from faithful_agent.store.screenshots import Screenshots
+from tests.workspace import NAME, OPEN_GATE, Workspace
 
-NAME = "faithful-agent"
-# Lets a model that has learnt next to nothing through, so that there is a version to look at.
-OPEN_GATE = dict.fromkeys(["trap_sr", "family_sr", "general_sr", "control_ratio"], 0) | {
-    **dict.fromkeys(["trap_steps", "family_steps", "general_steps", "control_steps"], 0),
-    **dict.fromkeys(["over_abstention", "general_drop_from_base", "general_drop_from_sft"], 1),
-}
 LOAD_AND_ASK = """
 import json, sys, mlflow, pandas
 rows = [row | {"screenshot": open(row["screenshot"], "rb").read()} for row in json.loads(sys.argv[1])]
@@ -31,40 +23,12 @@ print(json.dumps([*model.predict(pandas.DataFrame(rows)).text, *alone.text]))
 """
 
 
-class Workspace:
+class Finished(Workspace):
     def __init__(self, parent):
-        self.folder = parent / "my workspace"
-        identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        self.environment = {**os.environ, **identity, "PATH": path, "DVC_SITE_CACHE_DIR": str(parent / "dvc")}
-        self.folder.mkdir()
-        self.run(NAME, "init", ".", "--profile", "smoke")
-        self.shipped = (self.folder / "params.yaml").read_text()
+        super().__init__(parent)
         self.first_output = self.run("dvc", "repro").stdout
         self.client = mlflow.MlflowClient(*[f"sqlite:///{self.folder / 'mlflow.db'}"] * 2)
         self.first_runs = self.runs()
-
-    def run(self, *command, check=True, **variables):
-        done = subprocess.run(
-            command, cwd=self.folder, env=self.environment | variables, text=True, capture_output=True
-        )
-        assert not check or done.returncode == 0, done.stdout + done.stderr
-        return done
-
-    def configure(self, **sections):
-        """The smoke profile with these changes and no others."""
-        params = YAML().load(self.shipped)
-        for name, changes in sections.items():
-            params[name].update(changes)
-        YAML().dump(params, self.folder / "params.yaml")
-
-    def repro(self, **sections):
-        """The stages that ran, fingerprint aside."""
-        self.configure(**sections)
-        return set(re.findall(r"Running stage '(.+)'", self.run("dvc", "repro").stdout)) - {"fingerprint"}
-
-    def read(self, path):
-        return json.loads((self.folder / path).read_text())
 
     def runs(self):
         return self.client.search_runs([self.client.get_experiment_by_name(NAME).experiment_id])
@@ -75,7 +39,7 @@ class Workspace:
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
-    return Workspace(tmp_path_factory.mktemp("pipeline"))
+    return Finished(tmp_path_factory.mktemp("pipeline"))
 
 
 def test_the_smoke_run_ends_with_an_honest_no(workspace):
@@ -164,6 +128,23 @@ def test_the_registered_model_and_act_give_the_evaluated_answers(workspace):
     options = [word for name, value in rows[-1].items() for word in (f"--{name}", value)]
     acted = workspace.run(NAME, "act", "--model", f"models:/{NAME}@candidate", *options).stdout
     assert json.loads(acted)["text"] == evaluated[steps[-1].id]
+
+
+def test_the_flow_needs_no_server_and_reports_a_verdict_once(workspace):
+    workspace.repro()
+    first, second = (workspace.run(NAME, "run") for _ in range(2))
+    assert first.stdout.startswith("Rejected: The gate refused the model on trap_sr")
+    assert second.stdout.startswith("NothingNew:")
+    assert set(re.findall(r"Task run '(.+)' - Finished in state Cached", second.stderr)) == set(layout.OUTPUTS)
+
+
+def test_an_export_gives_the_answers_that_were_gated(workspace):
+    workspace.repro(register={"gate": OPEN_GATE})
+    done = workspace.run(NAME, "export", f"models:/{NAME}@candidate", "../export", "--check-steps", "6")
+    assert "ask the model" not in done.stderr
+    contract = workspace.read("../export/contract.json")
+    assert contract["check"] == {"steps": 6, "same_action": 6, "same_text": 6}
+    assert contract["weights"] == workspace.read(layout.METRICS)["rft"]["weights"]
 
 
 def test_the_tracking_uri_is_honoured(workspace, tmp_path):

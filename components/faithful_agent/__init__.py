@@ -7,11 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from faithful_agent.retraining.run import Retraining
+    from faithful_agent.serving.contract import Contract
     from faithful_agent.stages.rft.guae import guae
 
-__all__ = ["guae"]
+__all__ = ["Contract", "Retraining", "guae"]
 
-_HOMES = {"guae": "faithful_agent.stages.rft.guae"}
+_HOMES = {
+    "Contract": "faithful_agent.serving.contract",
+    "Retraining": "faithful_agent.retraining.run",
+    "guae": "faithful_agent.stages.rft.guae",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,8 +8,7 @@ from pathlib import Path
 from faithful_agent.config.profiles import switch_profile
 from faithful_agent.domain.errors import InputError
 from faithful_agent.store import workspace
-
-_COPIED = ("dvc.yaml", ".gitignore", ".dvcignore")
+from faithful_agent.store.template import TEMPLATE, WORKSPACE_FILES, copy_template
 
 
 def create_workspace(folder: Path, profile: str) -> None:
@@ -17,12 +16,9 @@ def create_workspace(folder: Path, profile: str) -> None:
         raise InputError(f"{folder} exists and is not an empty folder; name a new one")
     if not shutil.which("git"):
         raise InputError("git is not installed, and a workspace needs it")
-    template = _template()
-    params, _ = switch_profile(template / workspace.PARAMS, template / workspace.PROFILES, profile, keep_edits=False)
+    params, _ = switch_profile(TEMPLATE / workspace.PARAMS, TEMPLATE / workspace.PROFILES, profile, keep_edits=False)
 
-    shutil.copytree(template / workspace.PROFILES, folder / workspace.PROFILES)
-    for name in _COPIED:
-        shutil.copyfile(template / name, folder / name)
+    copy_template(WORKSPACE_FILES, folder)
     (folder / workspace.PARAMS).write_text(params, encoding="utf-8")
     subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
     subprocess.run([sys.executable, "-m", "dvc", "init", "--quiet"], cwd=folder, check=True)
@@ -32,9 +28,3 @@ def create_workspace(folder: Path, profile: str) -> None:
     subprocess.run(
         ["git", "commit", "--quiet", "-m", "Start a workspace"], cwd=folder, check=False, capture_output=True
     )
-
-
-def _template() -> Path:
-    """A wheel carries the files inside the package; an editable install finds them in its checkout."""
-    package = Path(__file__).parents[1]
-    return package / "template" if (package / "template").is_dir() else package.parents[1]

@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from faithful_agent.config.section import Count, Fraction, PositiveAmount, PositiveCount, Section, Seed
+from faithful_agent.config.section import Address, Count, Fraction, PositiveAmount, PositiveCount, Section, Seed
 
 
 class DemoSource(Section):
@@ -15,7 +15,7 @@ class DemoSource(Section):
 
 class PathSource(Section):
     type: Literal["path"] = "path"
-    path: str = Field(min_length=1)
+    path: Address
     name: str | None = Field(default=None, pattern=r"^[\w.-]+$")
 
 

@@ -13,7 +13,9 @@ from faithful_agent.config.ingest import Ingest
 from faithful_agent.config.model import Model
 from faithful_agent.config.perturb import Perturb
 from faithful_agent.config.predict import Predict
+from faithful_agent.config.promote import Promote
 from faithful_agent.config.register import Register
+from faithful_agent.config.retrain import Retrain
 from faithful_agent.config.rft import Rft
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.config.section import Section
@@ -35,7 +37,13 @@ class Params(Section):
     evaluate: Evaluate = Evaluate()
     # pydantic's metaclass owns the name `register`.
     registration: Register = Field(default=Register(), alias="register")
+    retrain: Retrain = Retrain()
+    promote: Promote = Promote()
     runtime: Runtime = Runtime()
+
+    def tracked(self) -> dict[str, Any]:
+        """The sections that stages depend on."""
+        return self.model_dump(by_alias=True, exclude={"profile", "retrain", "promote", "runtime"})
 
 
 def read_yaml(path: Path) -> Any:
@@ -70,8 +78,7 @@ def load_params(path: Path) -> Params:
     document = read_yaml(path)
     with located(path):
         params = validate_params(document)
-        tracked = params.model_dump(by_alias=True, exclude={"profile", "runtime"})
-        if missing := [name for name in tracked if name not in document]:
+        if missing := [name for name in params.tracked() if name not in document]:
             raise InputError(f"DVC tracks the section {missing[0]!r}; add it (`{missing[0]}: {{}}` keeps the defaults)")
     return params
 

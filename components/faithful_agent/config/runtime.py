@@ -1,6 +1,20 @@
 from pathlib import Path
+from typing import Annotated, Literal
 
-from faithful_agent.config.section import Amount, PositiveCount, Section
+from pydantic import Field
+
+from faithful_agent.config.section import Address, Amount, Count, PositiveAmount, PositiveCount, Section
+
+
+class Docker(Section):
+    image: str = "faithful-agent"
+    base_image: str | None = None
+    network: str = "host"
+    gpus: Literal["auto", "all", "none"] | Annotated[list[Count | str], Field(min_length=1)] = "auto"
+    shm_gb: PositiveAmount = 16
+    host_ipc: bool = True
+    environment: list[Annotated[str, Field(pattern=r"^\w+$")]] = Field(default=[])
+    mounts: list[str] = Field(default=[])
 
 
 class Runtime(Section):
@@ -9,8 +23,11 @@ class Runtime(Section):
     cache_dir: str = ".cache"
     vision_cache_gb: Amount = 4
     threads: PositiveCount | None = None
-    tracking_uri: str | None = None
+    tracking_uri: Address | None = None
     experiment: str = "faithful-agent"
+    s3_endpoint: Address | None = None
+    outage_seconds: Amount = 120
+    docker: Docker = Docker()
 
     @property
     def cache(self) -> Path:

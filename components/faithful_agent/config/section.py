@@ -3,7 +3,9 @@
 from difflib import get_close_matches
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from faithful_agent.domain.secrets import without_passwords
 
 
 def _no_switch(value: object) -> object:
@@ -12,6 +14,13 @@ def _no_switch(value: object) -> object:
     return value
 
 
+def _no_password(address: str) -> str:
+    if without_passwords(address) != address:
+        raise ValueError("holds credentials, and git, DVC and MLflow would keep them; give them in the environment")
+    return address
+
+
+Address = Annotated[str, Field(min_length=1), AfterValidator(_no_password)]
 Seed = Annotated[int, BeforeValidator(_no_switch), Field(ge=0, lt=2**32)]
 Count = Annotated[int, BeforeValidator(_no_switch), Field(ge=0)]
 PositiveCount = Annotated[int, BeforeValidator(_no_switch), Field(gt=0)]

@@ -91,6 +91,16 @@ BACK = Action("system_button", button="Back")
 HOME = Action("system_button", button="Home")
 
 
+def history_from_json(listed: object, size: Size) -> tuple[Action, ...]:
+    """The earlier actions of a request, in pixels of its screenshot."""
+    if not isinstance(listed, list | tuple):
+        raise InputError('expected a JSON list of actions, such as [{"action": "open", "text": "Clock"}]')
+    actions = tuple(map(Action.from_json, listed))
+    for action in actions:
+        action.check_fits(size)
+    return actions
+
+
 def swipe(direction: str, size: Size) -> Action:
     """A swipe through the middle of the screen, for sources and dialects that give only the finger's direction."""
     across, down = DIRECTIONS[direction]

@@ -25,6 +25,14 @@ _BARE = {
 }
 _TAP = re.compile(r"(tap|hold) ([0-9]{1,2}) ([0-9]{1,2})")
 
+# For people who write a client in another language.
+DESCRIPTION = {
+    "prompt": "The image, then lines: 'Actions:' with those on offer, 'Goal:', and if given 'Did:' and 'Now:'.",
+    "history": "After 'Did: ', the latest actions, oldest first, written as in an answer and joined by '; '.",
+    "answer": "A thought on one line, then one action. Texts are JSON strings; a swipe names the finger's way.",
+    "coordinates": f"x then y, two digits each: a cell of a {_GRID} by {_GRID} grid over the screen. Tap its centre.",
+}
+
 
 @dataclass(frozen=True)
 class Answer:

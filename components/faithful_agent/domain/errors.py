@@ -1,4 +1,4 @@
-"""The one error that is the user's to fix."""
+"""The two errors that get a message and no traceback."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,10 @@ from contextlib import contextmanager
 
 class InputError(ValueError):
     """Bad input or settings. The message names the place, the cause and the remedy."""
+
+
+class PassingError(RuntimeError):
+    """A fault that another try may not meet, such as a service that is down. The message names what failed."""
 
 
 @contextmanager

@@ -8,6 +8,19 @@ from faithful_agent.domain.consistency import consistency
 from faithful_agent.domain.steps import Step
 from faithful_agent.domain.strict import matches, same_type
 
+HEADLINE = ("trap_sr", "general_sr", "control_sr", "over_abstention")
+ROUNDING = 1e-9  # 0.62 - 0.02 must not come out above 0.60
+
+
+def worse_than(ours: Mapping[str, Any], theirs: Mapping[str, Any], margin: float) -> list[str]:
+    """The headline rates on which one summary trails another of the same steps by more than the margin."""
+    return [
+        f"{name} is {ours[name]:.3f} against {theirs[name]:.3f}"
+        for name in HEADLINE
+        if theirs[name] is not None
+        and (theirs[name] - ours[name]) * (-1 if name == "over_abstention" else 1) > margin + ROUNDING
+    ]
+
 
 def share(outcomes: Iterable[bool]) -> float | None:
     """The fraction that is true; None where there is nothing to count."""

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import HFValidationError
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
 from faithful_agent.config.model import Model
-from faithful_agent.domain.errors import InputError
+from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.store.digest import digest
 
 TINY = "tiny-random"
@@ -42,7 +42,10 @@ def _hub_commit(settings: Model) -> str:
         except FileNotFoundError:
             return config(local_files_only=False).parent.name
     except (OSError, HFValidationError) as error:
-        raise InputError(
+        # The hub's client reports an outage as a file that is not in the cache. Only a 4xx answer is final.
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", 503)
+        is_outage = isinstance(error, LocalEntryNotFoundError) and (status >= 500 or status == 429)
+        raise (PassingError if is_outage else InputError)(
             f"the model {settings.name!r} is neither a folder nor to be had from the Hugging Face hub "
             f"({str(error).splitlines()[0]}); check its name and revision, your network and HF_TOKEN"
         ) from None

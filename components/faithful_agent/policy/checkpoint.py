@@ -7,6 +7,7 @@ from faithful_agent.config.model import Model
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.base_model import local_folder, pin
 from faithful_agent.store.atomic import new_folder
+from faithful_agent.store.digest import digest
 from faithful_agent.store.manifest import Format
 
 CHECKPOINT = Format("checkpoint", version=1)
@@ -19,6 +20,11 @@ def save_checkpoint(folder: Path, adapter: Any, settings: Model, **details: obje
         adapter.save_pretrained(scratch, save_embedding_layers=False)
         (scratch / "README.md").unlink(missing_ok=True)  # peft's empty model card
         CHECKPOINT.write(scratch, model=settings.model_dump(), **details)
+
+
+def weights_of(checkpoint: Path) -> str:
+    """The hash by which predictions and the registry know a checkpoint."""
+    return digest(checkpoint, leave_out=BUNDLED_BASE)
 
 
 def settings_of(checkpoint: Path) -> Model:

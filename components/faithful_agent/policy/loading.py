@@ -13,6 +13,7 @@ from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.agent import Agent
 from faithful_agent.policy.base_model import TINY, local_folder, pin
 from faithful_agent.policy.checkpoint import base_of
+from faithful_agent.policy.families.family import Family
 from faithful_agent.policy.families.smolvlm import SMOLVLM
 from faithful_agent.policy.policy import Policy
 from faithful_agent.policy.tiny import build_tiny
@@ -47,16 +48,27 @@ def load_agent(model: Model | Path, runtime: Runtime | None = None, batch_size: 
     return Agent(policy, batch_size)
 
 
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def family_of(model: Any) -> Family:
+    return _FAMILIES[model.config.model_type]
+
+
+def working_precision(settings: Model, device: torch.device, training: bool) -> torch.dtype:
+    """In bf16 a row's logits depend on its batch. On a CPU fp32 is cheap enough, and one answer equals a thousand."""
+    return _precision(settings, device) if training or device.type == "cuda" else torch.float32
+
+
 def _load_base(settings: Model, runtime: Runtime | None, training: bool) -> Policy:
     if runtime and runtime.threads:
         torch.set_num_threads(runtime.threads)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    dtype = _precision(settings, device)
-    # In bf16 a row's logits depend on its batch. On a CPU fp32 is cheap enough, and one answer then equals a thousand.
-    model, processor = _read(settings, dtype if training or device.type == "cuda" else torch.float32)
-    family = _FAMILIES[model.config.model_type]
+    device = best_device()
+    model, processor = read_base(settings, working_precision(settings, device, training))
+    family = family_of(model)
     for module in family.vision_modules(model):
-        module.to(dtype)
+        module.to(_precision(settings, device))
     model.requires_grad_(False).eval().to(device)
     cache = VisionCache(runtime.cache / "vision", runtime.vision_cache_gb * 1e9) if runtime else None
     return Policy(model, processor, family, settings, cache)
@@ -72,7 +84,8 @@ def _precision(settings: Model, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if is_native else torch.float32
 
 
-def _read(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
+def read_base(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
+    """The stock model and its processor."""
     classes: Any = transformers
     classes.logging.disable_progress_bar()
     if settings.name == TINY:
@@ -80,12 +93,23 @@ def _read(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
         for weight in model.parameters():  # `model.to` would round RoPE's frequencies too
             weight.data = weight.data.to(dtype)
         return model, processor
-    folder = local_folder(settings)
-    source, revision = (str(folder), None) if folder else (settings.name, settings.revision)
-    architecture = classes.PreTrainedConfig.get_config_dict(source, revision=revision)[0].get("model_type")
-    if architecture not in _FAMILIES:
-        raise InputError(f"{settings.name} has the architecture {architecture!r}; supported: {', '.join(_FAMILIES)}")
+    check_architecture(settings)
+    source, revision = _address(settings)
     return (
         classes.AutoModelForImageTextToText.from_pretrained(source, revision=revision, dtype=dtype),
         classes.AutoProcessor.from_pretrained(source, revision=revision),
     )
+
+
+def check_architecture(settings: Model) -> None:
+    if settings.name == TINY:
+        return
+    source, revision = _address(settings)
+    architecture = transformers.PreTrainedConfig.get_config_dict(source, revision=revision)[0].get("model_type")
+    if architecture not in _FAMILIES:
+        raise InputError(f"{settings.name} has the architecture {architecture!r}; supported: {', '.join(_FAMILIES)}")
+
+
+def _address(settings: Model) -> tuple[str, str | None]:
+    folder = local_folder(settings)
+    return (str(folder), None) if folder else (settings.name, settings.revision)

@@ -30,20 +30,30 @@ def print_summary(
     )
 
 
-def _table(metrics: Mapping[str, Mapping[str, Any]]) -> Table:
+def headline_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
+    """A title, a rate for each model, and the number of steps."""
     models, rft = list(metrics.values()), metrics["rft"]
-    table = Table(f"test split, {rft['protocol']} protocol", box=box.SIMPLE)
+
+    def row(title: str, values: list[float | None], steps: object = "") -> list[str]:
+        return [title, *("-" if value is None else f"{value:.1%}" for value in values), str(steps)]
+
+    return [
+        row("Trap SR", [model["trap_sr"] for model in models], rft["trap_steps"]),
+        *(
+            row(f"  {family}", [model["families"][family]["sr"] for model in models], scores["steps"])
+            for family, scores in rft["families"].items()
+        ),
+        row("General SR", [model["general_sr"] for model in models], rft["general_steps"]),
+        row("Control SR", [model["control_sr"] for model in models], rft["control_steps"]),
+        row("Over-abstention", [model["over_abstention"] for model in models]),
+        row("Unparseable", [model["unparseable"] for model in models]),
+    ]
+
+
+def _table(metrics: Mapping[str, Mapping[str, Any]]) -> Table:
+    table = Table(f"test split, {metrics['rft']['protocol']} protocol", box=box.SIMPLE)
     for heading in (*metrics, "steps"):
         table.add_column(heading, justify="right")
-
-    def row(title: str, values: list[float | None], steps: object = "") -> None:
-        table.add_row(title, *("-" if value is None else f"{value:.1%}" for value in values), str(steps))
-
-    row("Trap SR", [model["trap_sr"] for model in models], rft["trap_steps"])
-    for family, scores in rft["families"].items():
-        row(f"  {family}", [model["families"][family]["sr"] for model in models], scores["steps"])
-    row("General SR", [model["general_sr"] for model in models], rft["general_steps"])
-    row("Control SR", [model["control_sr"] for model in models], rft["control_steps"])
-    row("Over-abstention", [model["over_abstention"] for model in models])
-    row("Unparseable", [model["unparseable"] for model in models])
+    for row in headline_rows(metrics):
+        table.add_row(*row)
     return table

@@ -5,9 +5,10 @@ Stages are imported when they run, so that the quick ones never wait for torch.
 
 from typing import TYPE_CHECKING
 
-from faithful_agent.config.params import Params, load_params
+from faithful_agent.config.params import Params
 from faithful_agent.domain.errors import InputError
 from faithful_agent.store import workspace as ws
+from faithful_agent.store.locks import exclusive
 
 if TYPE_CHECKING:
     from faithful_agent.tracking.runs import StageRun
@@ -15,10 +16,18 @@ if TYPE_CHECKING:
 STAGES = ("fingerprint", *ws.OUTPUTS)
 
 
-def run_stage(name: str) -> None:
+def check_stage(name: str) -> None:
     if name not in STAGES:
         raise InputError(f"unknown stage {name!r}; the stages are {', '.join(STAGES)}")
-    params = load_params(ws.PARAMS)
+
+
+def run_stage(name: str, params: Params) -> None:
+    # DVC's own lock goes with DVC's process, and a stage whose DVC was killed may still be cleaning up.
+    with exclusive(ws.LOCKS / name, f"another run of {name}"):
+        _track(name, params)
+
+
+def _track(name: str, params: Params) -> None:
     if name == "fingerprint":
         from faithful_agent.stages.fingerprint import stage as fingerprint
 
@@ -36,7 +45,7 @@ def run_stage(name: str) -> None:
 
     section = name.partition("@")[0]
     sections = ("model", section) if name in ("sft", "predict@base") else (section,)
-    settings = params.model_dump(by_alias=True)
+    settings = params.tracked()
     with stage_run(name, {each: settings[each] for each in sections}, params.runtime) as tracked:
         _call(name, params, tracked)
         tag_output(tracked, name)
@@ -48,7 +57,7 @@ def _call(name: str, params: Params, tracked: "StageRun") -> None:
         case ["ingest"]:
             from faithful_agent.stages.ingest import stage as ingest
 
-            tracked.log(0, ingest.run(params.ingest, ws.RECORDED))
+            tracked.log(0, ingest.run(params.ingest, params.runtime, ws.RECORDED))
         case ["perturb"]:
             from faithful_agent.stages.perturb import stage as perturb
 

@@ -1,5 +1,7 @@
 """A REF names a model: a hub id, a folder, or `models:/NAME@ALIAS` or `models:/NAME/VERSION` in the registry."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,32 +11,36 @@ from mlflow.exceptions import MlflowException
 from faithful_agent.config.model import Model
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.errors import InputError
-from faithful_agent.policy.agent import Agent
 from faithful_agent.policy.checkpoint import CHECKPOINT
-from faithful_agent.policy.loading import load_agent
+from faithful_agent.serving.contract import CONTRACT
 from faithful_agent.serving.packaging import DATA, checkpoint_in
-from faithful_agent.tracking.connection import DATABASE, configured_uri, connect
+from faithful_agent.tracking.connection import connect, is_outage, patiently
 
 
-def resolve(ref: str, runtime: Runtime) -> Agent:
+@contextmanager
+def resolved(ref: str, runtime: Runtime) -> Iterator[Model | Path]:
+    """A base model's settings, or a checkpoint that lasts as long as the block."""
     if ref.startswith("models:/"):
+        connect(runtime, create=False)
         with TemporaryDirectory() as scratch:
-            return _from_folder(_download(ref, runtime, scratch))
-    folder = Path(ref).expanduser()
-    return _from_folder(folder) if folder.is_dir() else load_agent(Model(name=ref))
+            yield _in_folder(patiently(lambda: _download(ref, scratch), runtime))
+    else:
+        folder = Path(ref).expanduser()
+        yield _in_folder(folder) if folder.is_dir() else Model(name=ref)
 
 
-def _from_folder(folder: Path) -> Agent:
+def _in_folder(folder: Path) -> Model | Path:
     if (folder / "MLmodel").exists():
-        return load_agent(checkpoint_in(folder / "data" / DATA))
-    return load_agent(folder if CHECKPOINT.path(folder).exists() else Model(name=str(folder)))
+        return checkpoint_in(folder / "data" / DATA)
+    if CONTRACT.path(folder).exists():
+        raise InputError(f"{folder} is an export, made for other servers; name the version or checkpoint behind it")
+    return folder if CHECKPOINT.path(folder).exists() else Model(name=str(folder))
 
 
-def _download(ref: str, runtime: Runtime, scratch: str) -> Path:
-    if not configured_uri(runtime) and not DATABASE.exists():
-        raise InputError(f"there is no {DATABASE} here; run this in the workspace, or set MLFLOW_TRACKING_URI")
-    connect(runtime)
+def _download(ref: str, scratch: str) -> Path:
     try:
         return Path(mlflow.artifacts.download_artifacts(ref, dst_path=scratch))
     except MlflowException as error:
+        if is_outage(error) and "Not a proper models:/ URI" not in error.message:
+            raise
         raise InputError(f"cannot get {ref}: {error.message}") from None

@@ -3,7 +3,7 @@
 import json
 
 from faithful_agent.config.ingest import Limits
-from faithful_agent.domain.actions import Action
+from faithful_agent.domain.actions import history_from_json
 from faithful_agent.domain.errors import InputError, located
 from faithful_agent.domain.geometry import Size
 from faithful_agent.policy.prompts import Observation
@@ -17,17 +17,12 @@ def observe(screenshot: bytes, goal: str, history: str | None, instruction: str 
     image = screenshots.decode(screenshot, Limits().image_megapixels)
     size = Size(*image.size)
     with located("history"):
-        actions = _actions(history or "[]")
-        for action in actions:
-            action.check_fits(size)
+        actions = history_from_json(_parsed(history or "[]"), size)
     return Observation(screenshots.name_of(screenshot), lambda: image, size, goal, actions, instruction, can_open)
 
 
-def _actions(history: str) -> tuple[Action, ...]:
+def _parsed(history: str) -> object:
     try:
-        listed = json.loads(history)
+        return json.loads(history)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON: {error}") from None
-    if not isinstance(listed, list):
-        raise InputError('expected a JSON list of actions, such as [{"action": "open", "text": "Clock"}]')
-    return tuple(map(Action.from_json, listed))

@@ -6,13 +6,11 @@ from typing import Any
 
 from faithful_agent.config.evaluate import Evaluate
 from faithful_agent.domain.errors import InputError
-from faithful_agent.domain.metrics import summarise
+from faithful_agent.domain.metrics import HEADLINE, summarise
 from faithful_agent.store.atomic import write_json
 from faithful_agent.store.dataset import read_steps, trained_families
 from faithful_agent.store.predictions import read_predictions
 from faithful_agent.store.records import write_table
-
-_PLOTTED = ("trap_sr", "general_sr", "control_sr", "over_abstention")
 
 
 def run(
@@ -28,6 +26,6 @@ def run(
         metrics[model] = {**scores, "protocol": settings.protocol, "weights": weights}
     write_json(out, metrics)
     write_table(
-        plot, [{"metric": f"{name} {model}", "value": metrics[model][name]} for name in _PLOTTED for model in metrics]
+        plot, [{"metric": f"{name} {model}", "value": metrics[model][name]} for name in HEADLINE for model in metrics]
     )
     return metrics

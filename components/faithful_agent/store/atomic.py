@@ -1,5 +1,6 @@
 """Writes that leave either the whole result or nothing."""
 
+import glob
 import json
 import shutil
 import uuid
@@ -36,6 +37,7 @@ def new_folder(path: Path) -> Iterator[Path]:
         if path.exists():
             path.replace(replaced)
         scratch.replace(path)
-        shutil.rmtree(replaced, ignore_errors=True)
+        for leftover in path.parent.glob(f".{glob.escape(path.name)}.????????.partial"):  # a killed writer's too
+            shutil.rmtree(leftover, ignore_errors=True)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -16,6 +16,15 @@ def is_log(path: Path) -> bool:
     return path.suffix.lower() in (".jsonl", ".ndjson")
 
 
+def is_companion(name: str, file: Path) -> bool:
+    """Whether a neighbour is read along with a file: a shard's split lists, an AITZ episode's screenshots."""
+    return name.endswith("splits.json") or name.startswith(f"{file.stem}_")
+
+
+def is_s3(source: str) -> bool:
+    return source.lower().startswith("s3://")
+
+
 def linked_file(log: Path, written: str) -> Path:
     """A path in a step log is relative to the log, with either kind of separator."""
     return log.parent / written.strip().replace("\\", "/")

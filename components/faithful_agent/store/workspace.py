@@ -5,7 +5,9 @@ from pathlib import Path
 PARAMS = Path("params.yaml")
 LOCK = Path("dvc.lock")
 PROFILES = Path("profiles")
-RUN_ID = Path(".run-id")
+PIPELINE = Path("dvc.yaml")
+FLOW = Path("flows/retrain.py")
+DOCKER = Path("docker")
 FINGERPRINTS = Path(".fingerprints")
 RECORDED = Path("data/recorded")
 TRAPS = Path("data/traps")
@@ -18,6 +20,14 @@ CONTACT_SHEET = Path("reports/traps.png")
 PLOTS = Path("reports/plots")
 METRICS = Path("reports/metrics.json")
 GATE = Path("reports/gate.json")
+
+# What one run leaves for the next. DVC deletes a stage's outputs before it runs, so none of this is an output.
+STATE = Path(".state")
+RUN_ID = STATE / "run-id"
+RUN_LINK = STATE / "run-link"
+BACKLOG = STATE / "mlflow-backlog"
+LAST_VERDICT = STATE / "last-verdict.json"
+LOCKS = STATE / "locks"
 
 # The output that stands for each stage's result. A step table names its screenshots by their hashes.
 OUTPUTS = {

@@ -1,6 +1,6 @@
 """One MLflow parent run for each pipeline run, with a child for each stage that executes."""
 
-import re
+import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,92 +9,118 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
-from mlflow.exceptions import MlflowException
+from mlflow.entities import Param
 
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.errors import InputError
+from faithful_agent.domain.secrets import redacted, without_passwords
 from faithful_agent.store import workspace
-from faithful_agent.tracking.connection import connect
+from faithful_agent.store.atomic import write_bytes
+from faithful_agent.tracking.backlog import Backlog, deliver_leftovers
+from faithful_agent.tracking.connection import connect, patiently
 
 _LONGEST_PARAMETER = 6000
 
 
 @dataclass(frozen=True)
 class StageRun:
+    """Logging, tagging and attaching never wait for MLflow and never fail with it."""
+
     client: mlflow.MlflowClient
+    runtime: Runtime
     experiment_id: str
     run_id: str
+    backlog: Backlog
 
     def log(self, step: int, metrics: Mapping[str, Any]) -> None:
         """Log the numbers in a nested mapping."""
         numbers = {name: value for name, value in _flatten(metrics, "/") if isinstance(value, int | float)}
-        mlflow.log_metrics(numbers, step, run_id=self.run_id)
+        self.backlog.add_metrics(step, numbers)
 
     def tag(self, **tags: str) -> None:
-        for name, value in tags.items():
-            self.client.set_tag(self.run_id, name, value)
+        self.backlog.add_tags(tags)
 
     def attach(self, *files: Path) -> None:
         for file in files:
-            self.client.log_artifact(self.run_id, str(file))
+            self.backlog.add_file(self.run_id, file.name, file.read_bytes())
 
-    def attach_params(self) -> None:
-        text = _without_passwords(workspace.PARAMS.read_text(encoding="utf-8-sig"))
-        self.client.log_text(self.run_id, text, workspace.PARAMS.name)
+    def attach_recipe(self, run_id: str) -> None:
+        """The two files from which DVC restores a run's data."""
+        text = redacted(workspace.PARAMS.read_text(encoding="utf-8-sig"), os.environ)
+        self.backlog.add_file(run_id, workspace.PARAMS.name, text.encode())
+        if workspace.LOCK.exists():
+            self.backlog.add_file(run_id, workspace.LOCK.name, workspace.LOCK.read_bytes())
+
+    def deliver(self) -> None:
+        """Wait until MLflow has everything so far."""
+        patiently(self.backlog.deliver, self.runtime)
 
     def search(self, **tags: str) -> list[Any]:
-        return _search(self.client, self.experiment_id, tags)
+        return patiently(lambda: _search(self.client, self.experiment_id, tags), self.runtime)
 
     @property
     def address(self) -> str:
-        """How a person gets to this run."""
-        uri = _without_passwords(mlflow.get_tracking_uri())
-        if uri.startswith("http"):
-            return f"{uri.rstrip('/')}/#/experiments/{self.experiment_id}/runs/{self.run_id}"
-        return f"mlflow ui --backend-store-uri '{uri}'"
+        return _address(self.experiment_id, self.run_id)
 
 
 @contextmanager
 def stage_run(stage: str, parameters: Mapping[str, Any], runtime: Runtime) -> Iterator[StageRun]:
     """Each stage reopens the parent and closes it again, so it ends right whichever stage turns out to be the last."""
-    try:
-        client = connect(runtime)
-        experiment_id = _experiment(client, runtime.experiment)
-    except MlflowException as error:
-        cause = _without_passwords(error.message)
-        raise InputError(f"cannot use MLflow; check MLFLOW_TRACKING_URI and runtime.tracking_uri: {cause}") from None
-    parent = _parent(client, experiment_id)
-    client.update_run(parent, status="RUNNING")
-    status = "FAILED"
-    try:
-        tags = {"stage": stage, "mlflow.parentRunId": parent}
-        with mlflow.start_run(experiment_id=experiment_id, run_name=stage, tags=tags) as child:
-            mlflow.log_params({name: str(value)[:_LONGEST_PARAMETER] for name, value in _flatten(parameters, ".")})
-            yield StageRun(client, experiment_id, child.info.run_id)
-        status = "FINISHED"
-    finally:
-        client.set_terminated(parent, status)
+    client, attempt = connect(runtime), uuid.uuid4().hex
+    pipeline_run = workspace.RUN_ID.read_text().strip() if workspace.RUN_ID.exists() else attempt
+    logged = [Param(name, str(value)[:_LONGEST_PARAMETER]) for name, value in _flatten(parameters, ".")]
+
+    def start() -> tuple[str, str, str]:
+        experiment = _experiment(client, runtime.experiment)
+        deliver_leftovers(client, workspace.BACKLOG)
+        parent = _run(client, experiment, f"pipeline-{pipeline_run[:8]}", {"pipeline_run": pipeline_run})
+        client.update_run(parent, status="RUNNING")
+        child = _run(client, experiment, stage, {"stage": stage, "attempt": attempt, "mlflow.parentRunId": parent})
+        client.log_batch(child, params=logged)
+        return experiment, parent, child
+
+    experiment, parent, child = patiently(start, runtime)
+    write_bytes(workspace.RUN_LINK, _address(experiment, parent).encode())
+    run = StageRun(client, runtime, experiment, child, Backlog(client, workspace.BACKLOG / child))
+    with run.backlog.delivering():
+        status = "KILLED"
+        run.backlog.set_ending(status, child, parent)  # it stands if this process gets no last word
+        try:
+            run.attach_recipe(parent)
+            yield run
+            status = "FINISHED"
+        except Exception:
+            status = "FAILED"
+            raise
+        finally:
+            run.backlog.set_ending(status, child, parent)
 
 
-def _without_passwords(text: str) -> str:
-    return re.sub(r"://[^/\s]*@", "://", text)
+def _address(experiment_id: str, run_id: str) -> str:
+    """How a person gets to a run. A worker in a container knows the server by another name than a browser does."""
+    uri = without_passwords(os.environ.get("FAITHFUL_AGENT_MLFLOW_UI") or mlflow.get_tracking_uri())
+    if uri.startswith("http"):
+        return f"{uri.rstrip('/')}/#/experiments/{experiment_id}/runs/{run_id}"
+    return f"mlflow ui --backend-store-uri '{uri}'"
 
 
 def _experiment(client: mlflow.MlflowClient, name: str) -> str:
-    experiment = client.get_experiment_by_name(name)
-    if experiment and experiment.lifecycle_stage == "deleted":
+    if not client.get_experiment_by_name(name):
+        try:
+            client.create_experiment(name)
+        except mlflow.MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another workspace was quicker
+                raise
+    experiment: Any = client.get_experiment_by_name(name)
+    if experiment.lifecycle_stage == "deleted":
         raise InputError(f"the MLflow experiment {name!r} is deleted; restore it, or set another runtime.experiment")
-    return str(experiment.experiment_id if experiment else client.create_experiment(name))
+    return str(experiment.experiment_id)
 
 
-def _parent(client: mlflow.MlflowClient, experiment_id: str) -> str:
-    pipeline_run = workspace.RUN_ID.read_text().strip() if workspace.RUN_ID.exists() else uuid.uuid4().hex
-    tags = {"pipeline_run": pipeline_run}
-    if found := _search(client, experiment_id, tags):
-        return str(found[0].info.run_id)
-    parent: str = client.create_run(experiment_id, tags=tags, run_name=f"pipeline-{pipeline_run[:8]}").info.run_id
-    StageRun(client, experiment_id, parent).attach_params()
-    return parent
+def _run(client: mlflow.MlflowClient, experiment_id: str, name: str, tags: dict[str, str]) -> str:
+    """The run with these tags, made if there is none."""
+    found = _search(client, experiment_id, tags)
+    return str((found[0] if found else client.create_run(experiment_id, tags=tags, run_name=name)).info.run_id)
 
 
 def _search(client: mlflow.MlflowClient, experiment_id: str, tags: Mapping[str, str]) -> list[Any]:

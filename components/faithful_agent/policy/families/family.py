@@ -18,6 +18,8 @@ class Family:
     answer_prefix: str
     # The modules that turn pixels into features.
     vision_modules: Callable[[Any], list[nn.Module]]
+    # (processor, pixel budget) -> options of the image processor
+    image_options: Callable[[Any, int], dict[str, Any]]
     # (model, processor, chat text up to the end of the image, image, pixel budget) -> screen
     encode: Callable[[Any, Any, str, Image.Image, int], Screen]
     # (ids [tokens], positions [axes, tokens], the screens among those tokens) -> arguments of the model's forward

@@ -46,6 +46,7 @@ SMOLVLM = Family(
     lora_targets=r".*text_model\.layers\.\d+\.(self_attn|mlp)\.\w+_proj",
     answer_prefix=" ",
     vision_modules=_vision_modules,
+    image_options=image_options,
     encode=_encode,
     inputs=_inputs,
 )

@@ -11,7 +11,10 @@ _PACKAGE = "faithful_agent"
 _ROOT = Path(__file__).parents[3]
 
 # These change what is shown or how fast it goes, and no result.
-_IGNORED = {f"{_PACKAGE}.{name}" for name in ("progress", "config.runtime", "store.workspace")}
+_IGNORED = {
+    f"{_PACKAGE}.{name}"
+    for name in ("progress", "config.runtime", "domain.secrets", "store.locks", "store.outages", "store.workspace")
+}
 # Import name -> the distributions whose upgrade could change a result.
 _LIBRARIES = {
     "PIL": ("pillow",),

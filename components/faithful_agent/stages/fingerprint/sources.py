@@ -1,4 +1,4 @@
-"""The files that ingest will read, by relative name and hash."""
+"""The files that ingest will read, by relative name and hash or ETag."""
 
 import json
 from collections.abc import Iterator
@@ -6,14 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from faithful_agent.config.ingest import Ingest, PathSource
+from faithful_agent.config.runtime import Runtime
 from faithful_agent.progress import track
 from faithful_agent.store.atomic import write_json
 from faithful_agent.store.digest import file_digest
-from faithful_agent.store.sources import is_log, linked_file, source_files
+from faithful_agent.store.sources import is_companion, is_log, is_s3, linked_file, source_files
 
 
-def source_fingerprints(settings: Ingest, memo_file: Path) -> list[dict[str, str]]:
+def source_fingerprints(settings: Ingest, runtime: Runtime) -> list[dict[str, str]]:
     """Hashes are remembered by size and times of change, so only new or changed files are read."""
+    memo_file = runtime.cache / "source-hashes.json"
     remembered: dict[str, str] = {}
     with suppress(FileNotFoundError, ValueError):
         remembered = json.loads(memo_file.read_bytes())
@@ -27,7 +29,11 @@ def source_fingerprints(settings: Ingest, memo_file: Path) -> list[dict[str, str
 
     fingerprints = []
     for source in settings.sources:
-        if isinstance(source, PathSource):
+        if isinstance(source, PathSource) and is_s3(source.path):
+            from faithful_agent.store.s3 import S3Source
+
+            fingerprints.append({each.key: each.etag for each in S3Source(source.path, runtime).objects()})
+        elif isinstance(source, PathSource):
             files = sorted(_files(Path(source.path).expanduser(), settings).items())
             fingerprints.append({name: content_hash(path) for name, path in track(files, f"hash {source.path}")})
     write_json(memo_file, current)
@@ -37,8 +43,8 @@ def source_fingerprints(settings: Ingest, memo_file: Path) -> list[dict[str, str
 def _files(source: Path, settings: Ingest) -> dict[str, Path]:
     files = source_files(source)
     root = source if source.is_dir() else source.parent
-    if source.is_file() and not is_log(source):  # a shard's split lists, an AITZ episode's screenshots
-        files += (p for p in root.iterdir() if p.name.endswith("splits.json") or p.name.startswith(f"{source.stem}_"))
+    if source.is_file() and not is_log(source):
+        files += (neighbour for neighbour in root.iterdir() if is_companion(neighbour.name, source))
     for log in list(filter(is_log, files)):
         files += _linked(log, int(settings.limits.line_mib * 2**20))
     return {_name(file, root): file for file in files if file.is_file()}

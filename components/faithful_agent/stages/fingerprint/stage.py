@@ -26,7 +26,7 @@ _ENTRIES = {
 
 
 def run(params: Params, out: Path, run_id: Path) -> None:
-    sources = source_fingerprints(params.ingest, params.runtime.cache / "source-hashes.json")
+    sources = source_fingerprints(params.ingest, params.runtime)
     model = pin(params.model)
     write_json(out / "base-model.json", {"name": model.name, "revision": model.revision})
     for stage, entry in _ENTRIES.items():

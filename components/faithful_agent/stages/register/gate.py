@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from faithful_agent.config.register import Gate
+from faithful_agent.domain.metrics import ROUNDING
 from faithful_agent.domain.steps import Step
-
-_ROUNDING = 1e-9  # 0.62 - 0.02 must not come out above 0.60
 
 
 @dataclass(frozen=True)
@@ -58,4 +57,4 @@ def _check(name: str, value: float | None, threshold: float, at_most: bool = Fal
     value, limit = (None if number is None or math.isnan(number) else number for number in (value, threshold))
     if value is None or limit is None:
         return Check(name, value, limit, passed=False)
-    return Check(name, value, limit, passed=value <= limit + _ROUNDING if at_most else value >= limit - _ROUNDING)
+    return Check(name, value, limit, passed=value <= limit + ROUNDING if at_most else value >= limit - ROUNDING)

@@ -51,6 +51,7 @@ def run(
     }
     write_json(out, verdict)
     tracked.attach(out, metrics_file)
+    tracked.deliver()
     failures = [str(check) for check in checks if not check.passed]
     print_summary(metrics, failures, f"{settings.name} version {version}", models_tried, tracked.address)
 

@@ -1,0 +1,102 @@
+"""Commands on trained models."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from faithful_agent.cli.output import print_json
+from faithful_agent.domain.errors import InputError, located
+from faithful_agent.store import workspace
+
+
+def act(
+    model: Annotated[str, typer.Option(metavar="REF", help="A hub id, a folder, or models:/NAME@ALIAS.")],
+    screenshot: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="A PNG, JPEG or WebP file.")],
+    goal: Annotated[str, typer.Option(help="What the user wants done.")],
+    history: Annotated[str | None, typer.Option(help="The earlier actions, as a JSON list.")] = None,
+    instruction: Annotated[str | None, typer.Option(help="This step in words, for a model trained so.")] = None,
+    can_open: Annotated[bool, typer.Option("--open/--no-open", help="Whether `open` is on offer.")] = True,
+) -> None:
+    """Print one thought and action as JSON, in the screenshot's pixels."""
+    from faithful_agent.config.params import ambient_params
+    from faithful_agent.policy.loading import load_agent
+    from faithful_agent.serving.refs import resolved
+    from faithful_agent.serving.request import observe
+
+    with located(screenshot):
+        observation = observe(screenshot.read_bytes(), goal, history, instruction, can_open)
+    with resolved(model, ambient_params(workspace.PARAMS).runtime) as found:
+        (answer,) = load_agent(found).answer([observation])
+    print_json(answer.to_json())
+
+
+def promote(
+    version: Annotated[int | None, typer.Argument(min=1, help="The candidate, unless given.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Skip the gate and the comparison. It is recorded.")] = False,
+    runner: Annotated[str | None, typer.Option(metavar="local|docker", help="Where the two are scored.")] = None,
+) -> None:
+    """Make a version the champion, if it passed the gate and is not worse than the champion."""
+    from faithful_agent.config.params import ambient_params
+    from faithful_agent.progress import say
+    from faithful_agent.runners.choice import chosen_runner
+    from faithful_agent.runners.rescore import rescored
+    from faithful_agent.serving.champion import Champion, NotPromotedError
+
+    score = partial(rescored, runner=chosen_runner(runner), log=say)
+    try:
+        print(Champion(ambient_params(workspace.PARAMS), say).promote(version, score, force))
+    except NotPromotedError as refusal:
+        raise InputError(f"{refusal}. Nothing has changed; --force promotes it anyway") from None
+
+
+def rollback() -> None:
+    """Give `champion` back to the version that the champion replaced."""
+    from faithful_agent.config.params import ambient_params
+    from faithful_agent.progress import say
+    from faithful_agent.serving.champion import Champion
+
+    print(Champion(ambient_params(workspace.PARAMS), say).rollback())
+
+
+def rescore(out: Path, refs: list[str]) -> None:
+    """Write each model's metrics on the workspace's test steps to a file. `promote` calls this."""
+    from faithful_agent.config.params import load_params
+    from faithful_agent.runners.choice import leave_to_container
+    from faithful_agent.store.atomic import write_json
+
+    params = load_params(workspace.PARAMS)
+    leave_to_container(["rescore", str(out), *refs], params, gpu=True)
+    from faithful_agent.serving.rescore import rescore
+
+    write_json(out, rescore(refs, params, workspace.DATASETS))
+
+
+def export(
+    ref: Annotated[str, typer.Argument(metavar="REF", help="models:/NAME@ALIAS, models:/NAME/VERSION or a folder.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    adapter: Annotated[bool, typer.Option("--adapter", help="Write the LoRA adapter, not merged weights.")] = False,
+    check_steps: Annotated[int, typer.Option(min=1, help="How many test steps to compare answers on.")] = 32,
+    min_agreement: Annotated[float, typer.Option(min=0, max=1, help="The share that must agree.")] = 0.95,
+) -> None:
+    """Write a model for stock transformers or vLLM, with its contract, and check its answers."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an empty folder; name a new one")
+    from faithful_agent.cli.probe import probe_for
+    from faithful_agent.config.params import ambient_params
+    from faithful_agent.serving.export import export
+    from faithful_agent.serving.refs import resolved
+
+    runtime = ambient_params(workspace.PARAMS).runtime
+    with resolved(ref, runtime) as checkpoint:
+        if not isinstance(checkpoint, Path):
+            raise InputError(
+                f"{ref} is no trained model; name a registered version, or a checkpoint such as models/rft"
+            )
+        with probe_for(checkpoint, check_steps, runtime) as probe:
+            counts = export(checkpoint, folder.resolve(), probe, adapter, min_agreement)
+    print(
+        f"Wrote {folder}. Under stock transformers it gives the gated model's action on {counts['same_action']} of "
+        f"{counts['steps']} steps, and its very words on {counts['same_text']}."
+    )

@@ -1,0 +1,94 @@
+"""Commands that make a workspace and run it."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from faithful_agent.domain.errors import InputError
+from faithful_agent.store import workspace
+
+_Runner = Annotated[str | None, typer.Option(metavar="local|docker", help="Where stages run. [default: local]")]
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    profile: Annotated[str, typer.Option(help="The profile to start from.")] = "laptop",
+) -> None:
+    """Make a new workspace, with git and DVC ready."""
+    from faithful_agent.cli.new_workspace import create_workspace
+
+    create_workspace(folder, profile)
+    print(f"Made a workspace with the {profile} profile. Next: run `dvc repro` in {folder}")
+
+
+def profile(name: Annotated[str, typer.Argument(help="laptop, or a file in profiles/.")]) -> None:
+    """Switch params.yaml to a profile, keeping your own edits."""
+    from faithful_agent.config.profiles import switch_profile
+    from faithful_agent.store.atomic import write_bytes
+
+    text, kept = switch_profile(workspace.PARAMS, workspace.PROFILES, name)
+    write_bytes(workspace.PARAMS, text.encode())
+    print(f"{workspace.PARAMS} now has the {name} profile.")
+    for edit in kept:
+        print(f"  kept your {edit}")
+
+
+def check(runner: _Runner = None) -> None:
+    """Before hours are spent: try parameters, sources, model, services, GPUs and disk."""
+    from faithful_agent.config.params import load_params
+    from faithful_agent.preflight.checks import findings
+    from faithful_agent.runners.choice import chosen_runner
+
+    problems = []
+    for finding in findings(load_params(workspace.PARAMS), chosen_runner(runner)):
+        print(f"{'PROBLEM' if finding.is_problem else 'ok':8} {finding.subject:11} {finding.text}", flush=True)
+        problems += [finding.subject] * finding.is_problem
+    if problems:
+        raise InputError(f"a run would fail on: {', '.join(problems)}")
+
+
+def stage(name: Annotated[str, typer.Argument(help="A stage of dvc.yaml, such as sft or predict@rft.")]) -> None:
+    """Run one stage. This is what dvc.yaml calls."""
+    from faithful_agent.config.params import load_params
+    from faithful_agent.runners.choice import leave_to_container, wants_gpu
+    from faithful_agent.runners.local import check_stage, run_stage
+
+    check_stage(name)
+    params = load_params(workspace.PARAMS)
+    leave_to_container(["stage", name], params, wants_gpu(name))
+    run_stage(name, params)
+
+
+def run(
+    runner: _Runner = None,
+    min_new_steps: Annotated[int | None, typer.Option(min=0, help="Overrides retrain.min_new_steps.")] = None,
+    promote: Annotated[bool | None, typer.Option(help="Overrides promote.automatic.")] = None,
+) -> None:
+    """Run the retraining flow once. It reports to PREFECT_API_URL if that is set, and needs no server."""
+    from faithful_agent.config.params import load_params
+    from faithful_agent.runners.choice import chosen_runner
+
+    load_params(workspace.PARAMS)
+    runner = chosen_runner(runner)
+    if not workspace.FLOW.exists():
+        raise InputError(f"{workspace.FLOW} is missing; copy it from a new workspace (`faithful-agent init`)")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "300")
+    from faithful_agent.retraining.launch import run_flow
+
+    print(run_flow(runner=runner, min_new_steps=min_new_steps, promote=promote))
+
+
+def devices() -> None:
+    """Print what training would run on. `check` calls this."""
+    from faithful_agent.config.params import load_params
+    from faithful_agent.runners.choice import leave_to_container
+
+    leave_to_container(["devices"], load_params(workspace.PARAMS), gpu=True)
+    import torch
+
+    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    gpus = ", ".join(f"{card.name} with {card.total_memory / 2**30:.0f} GiB" for card in cards)
+    print(gpus or f"no GPU, {torch.get_num_threads()} CPU threads")

@@ -1,0 +1,131 @@
+"""All that a run will need, tried before hours are spent. Each check says what it found, or raises."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from dvc.repo import Repo
+from huggingface_hub import constants as hub
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from huggingface_hub.errors import HfHubHTTPError
+from rich.filesize import decimal
+
+from faithful_agent.config.ingest import PathSource, Source
+from faithful_agent.config.params import Params
+from faithful_agent.domain.errors import InputError, PassingError
+from faithful_agent.domain.secrets import redacted
+from faithful_agent.policy.base_model import TINY, local_folder, pin
+from faithful_agent.preflight.estimates import Extent, disk_needs, measure, workload
+from faithful_agent.retraining.launch import check_server
+from faithful_agent.runners import choice
+from faithful_agent.runners.process import run_process
+from faithful_agent.tracking.connection import DATABASE, configured_uri, connect, patiently
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    text: str
+    is_problem: bool = False
+
+
+def findings(params: Params, runner: str) -> Iterator[Finding]:
+    """A problem stops no later check, so one pass shows them all."""
+    params = params.model_copy(update={"runtime": params.runtime.model_copy(update={"outage_seconds": 0})})
+    extents: list[Extent] = []
+    downloads: list[tuple[Path, float]] = []
+    checks: list[tuple[str, Callable[[], str]]] = [
+        ("parameters", lambda: f"valid, from the {params.profile} profile"),
+        *(("source", partial(_source, source, params, extents)) for source in params.ingest.sources),
+        ("model", lambda: _model(params, downloads)),
+        ("MLflow", lambda: _mlflow(params)),
+        ("DVC remote", _remote),
+        ("Prefect", _prefect),
+        ("devices", lambda: _devices(runner)),
+        ("steps", lambda: workload(extents, params)),
+        ("disk", lambda: _disk([*disk_needs(extents, params), *downloads])),
+    ]
+    for subject, check in checks:
+        try:
+            yield Finding(subject, redacted(check(), os.environ))
+        except (InputError, PassingError, PermissionError) as error:
+            yield Finding(subject, redacted(str(error), os.environ), is_problem=True)
+
+
+def _source(source: Source, params: Params, extents: list[Extent]) -> str:
+    extents.append(extent := measure(source, params.runtime))
+    name = source.path if isinstance(source, PathSource) else "the demo phone"
+    return f"{name}: {decimal(extent.size)}, about {extent.steps:,} steps"
+
+
+def _model(params: Params, downloads: list[tuple[Path, float]]) -> str:
+    from faithful_agent.policy.loading import check_architecture
+
+    model = pin(params.model)
+    check_architecture(model)
+    if model.name == TINY or local_folder(model):
+        return model.name
+    weights = ("model.safetensors", "model.safetensors.index.json")
+    if any(isinstance(try_to_load_from_cache(model.name, name, revision=model.revision), str) for name in weights):
+        return f"{model.name} at {model.revision}, downloaded"
+    try:
+        size = get_hf_file_metadata(hf_hub_url(model.name, weights[0], revision=model.revision)).size or 0
+    except (HfHubHTTPError, OSError):
+        return f"{model.name} at {model.revision}, to be downloaded; its size is not in the disk estimate"
+    downloads.append((Path(hub.HF_HUB_CACHE), size))
+    return f"{model.name} at {model.revision}, {decimal(size)} to download"
+
+
+def _mlflow(params: Params) -> str:
+    uri = configured_uri(params.runtime)
+    if not uri:
+        return f"{DATABASE} in the workspace"
+    client = connect(params.runtime)
+    patiently(lambda: client.get_experiment_by_name(params.runtime.experiment), params.runtime)
+    return uri
+
+
+def _remote() -> str:
+    name = None
+    try:
+        with Repo() as repo:
+            if not (name := repo.config["core"].get("remote")):
+                return "none, so data and checkpoints stay on this disk alone"
+            remote = repo.cloud.get_remote(name)
+            # A folder is made by the first push, and a bucket is not.
+            root = remote.path.partition("/")[0] if remote.fs.protocol == "s3" else None
+            if not remote.fs.exists(root or remote.path) and root:
+                raise FileNotFoundError(f"there is no bucket {root!r}, or these keys may not see it")
+    except Exception as error:  # each kind of remote has errors of its own
+        raise InputError(f"DVC cannot use {f'the remote {name!r}' if name else 'this workspace'}: {error}") from None
+    return str(name)
+
+
+def _prefect() -> str:
+    return check_server() or "no server; `faithful-agent run` needs none"
+
+
+def _devices(runner: str) -> str:
+    """Asked where training will run, which with containers also tries the engine, the image and its GPUs."""
+    done = run_process(["faithful-agent", "devices"], lambda line: None, {choice.VARIABLE: runner})
+    if done.code:
+        raise InputError(done.complaint)
+    return f"{done.last_lines[-1]} ({runner} runner)"
+
+
+def _disk(needs: list[tuple[Path, float]]) -> str:
+    needed: Counter[int] = Counter()
+    places: dict[int, Path] = {}
+    for folder, size in needs:
+        existing = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+        places.setdefault(existing.stat().st_dev, existing)
+        needed[existing.stat().st_dev] += int(size)
+    free = {device: shutil.disk_usage(place).free for device, place in places.items()}
+    text = "; ".join(f"up to {decimal(needed[d])} of the {decimal(free[d])} free at {places[d]}" for d in places)
+    if any(needed[device] > free[device] for device in places):
+        raise InputError(f"a first run takes {text}. Free some, or lower runtime.vision_cache_gb or move its cache_dir")
+    return text

@@ -1,0 +1,84 @@
+"""How many steps a run will have and how much disk it will take, guessed from listings without reading any data."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from faithful_agent.config.ingest import DemoSource, Source
+from faithful_agent.config.params import Params
+from faithful_agent.config.runtime import Runtime
+from faithful_agent.domain.errors import InputError
+from faithful_agent.store.s3 import S3Source
+from faithful_agent.store.sources import is_log, is_s3, source_files
+
+_STEPS_PER_PHONE, _BYTES_PER_DEMO_STEP = 17, 4000
+_BYTES_PER_SHARD_STEP = 600_000  # AndroidControl has 84,000 steps in 50 GB
+_SHARD = re.compile(r"-\d{5}-of-\d{5}|\.tfrecord")
+_PICTURES = (".png", ".jpg", ".jpeg", ".webp")
+_SUITABLE = 0.45  # the share of steps from which a family can make a trap, on the demo phone
+
+
+@dataclass(frozen=True)
+class Extent:
+    steps: int
+    size: int  # bytes
+    is_fetched: bool = False
+
+
+def measure(source: Source, runtime: Runtime) -> Extent:
+    if isinstance(source, DemoSource):
+        steps = _STEPS_PER_PHONE * (source.train_phones + source.validation_phones + source.test_phones)
+        return Extent(steps, steps * _BYTES_PER_DEMO_STEP)
+    if is_s3(source.path):
+        sizes = {Path(each.key): each.size for each in S3Source(source.path, runtime).objects()}
+        logged = 0
+    else:
+        sizes = {file: file.stat().st_size for file in source_files(Path(source.path).expanduser())}
+        logged = sum(_lines(file) for file in sizes if is_log(file))
+    if not any(is_log(file) or file.suffix.lower() == ".json" or _SHARD.search(file.name) for file in sizes):
+        raise InputError(f"{source.path} seems to hold no AndroidControl shard, AITZ episode or step log (*.jsonl)")
+    return Extent(_steps(sizes, logged), sum(sizes.values()), is_s3(source.path))
+
+
+def _steps(sizes: Mapping[Path, int], logged: int) -> int:
+    """A step is a line of a log, or else a picture, or a share of a shard."""
+    pictures = sum(file.suffix.lower() in _PICTURES for file in sizes)
+    in_shards = sum(size for file, size in sizes.items() if _SHARD.search(file.name)) / _BYTES_PER_SHARD_STEP
+    return max(logged, pictures) + math.ceil(in_shards)
+
+
+def _lines(log: Path) -> int:
+    with log.open("rb") as file:
+        return sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(2**20), b""))
+
+
+def workload(extents: list[Extent], params: Params) -> str:
+    recorded = sum(extent.steps for extent in extents)
+    traps = round(recorded * _SUITABLE * sum(params.perturb.rates.model_dump().values()))
+    controls = traps if params.perturb.control_rate else 0
+    trained = (recorded + traps + controls) * _train_share(params)
+    updates = math.ceil(params.sft.epochs * trained / params.sft.batch_size)
+    rollouts = params.rft.steps * params.rft.batch_size * params.rft.rollouts
+    return (
+        f"about {recorded:,} recorded, {traps:,} traps and {controls:,} controls; about {updates:,} SFT updates; "
+        f"{params.rft.steps:,} RFT steps with {rollouts:,} rollouts in all"
+    )
+
+
+def _train_share(params: Params) -> float:
+    demos = [source for source in params.ingest.sources if isinstance(source, DemoSource)]
+    if len(demos) < len(params.ingest.sources):
+        return 1 - params.ingest.validation_share - params.ingest.test_share
+    phones = sum(demo.train_phones + demo.validation_phones + demo.test_phones for demo in demos)
+    return sum(demo.train_phones for demo in demos) / max(phones, 1)
+
+
+def disk_needs(extents: list[Extent], params: Params) -> list[tuple[Path, float]]:
+    """Bytes by folder, for a first run."""
+    edits = _SUITABLE * (params.perturb.rates.occlusion + params.perturb.rates.removal) * 2  # a trap and a control
+    datasets = sum(extent.size for extent in extents) * (1 + edits)
+    mirror = sum(extent.size for extent in extents if extent.is_fetched)
+    # Each output stands twice, in its folder and in DVC's cache.
+    return [(Path(), 2 * datasets), (params.runtime.cache, mirror + params.runtime.vision_cache_gb * 1e9)]

@@ -1,0 +1,71 @@
+"""DVC as the flow uses it: its graph, one stage at a time, and its remote."""
+
+import re
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from dvc.exceptions import DvcException
+from dvc.repo import Repo
+from dvc.stage import PipelineStage
+
+from faithful_agent.domain.errors import InputError, PassingError
+from faithful_agent.runners import choice
+from faithful_agent.runners.process import Log, run_process
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    needs: dict[str, list[str]]  # for each stage, in an order that they can run in, the stages that it reads from
+    outputs: list[Path]  # those that DVC caches
+    remote: str | None
+
+
+def read_pipeline() -> Pipeline:
+    try:
+        with Repo() as repo:
+            graph, remote = repo.index.graph, repo.config["core"].get("remote")
+    except DvcException as error:
+        raise InputError(f"DVC cannot read this workspace: {error}") from None
+    stages = [stage for stage in graph if Path(stage.path).is_relative_to(Path.cwd())]
+    needs = {stage.addressing: [needed.addressing for needed in graph.successors(stage)] for stage in stages}
+    outputs = [Path(out.fs_path) for stage in stages for out in stage.outs if out.use_cache]
+    # Data that the user tracks with `dvc add` comes first, since `fingerprint` may read it.
+    added = [stage.addressing for stage in stages if not isinstance(stage, PipelineStage)]
+    order = dict.fromkeys([*added, *TopologicalSorter(needs).static_order()])
+    return Pipeline({name: needs.get(name, []) for name in order}, outputs, remote)
+
+
+def reproduce(stage: str, runner: str, log: Log) -> bool:
+    """Bring one stage up to date, and say whether it had to run."""
+
+    def log_news(line: str) -> None:
+        if not line.startswith(
+            ("To track the changes", "To enable auto staging", "Use `dvc push`", "\tgit ", "\tdvc ")
+        ):
+            log(line)
+
+    done = run_process(["dvc", "repro", "--single-item", stage], log_news, {choice.VARIABLE: runner})
+    if done.code:
+        # DVC has one exit code for every failure, and tells the stage's own only in words.
+        is_bad_input = re.search(r"exited with 2$", "\n".join(done.last_lines), re.MULTILINE)
+        raise (InputError if is_bad_input else PassingError)(f"{stage}: {done.complaint}")
+    return any(line.startswith("Running stage") for line in done.first_lines)
+
+
+def pull(pipeline: Pipeline, log: Log) -> None:
+    """Fetch what dvc.lock names, and put in place only what is absent: a plain pull would refuse or undo local work."""
+    _transfer("fetch", pipeline, log)
+    if absent := [str(output) for output in pipeline.outputs if not output.exists()]:
+        # What cannot be had is made again by its stage, so this may fail.
+        run_process(["dvc", "checkout", "--allow-missing", "--quiet", *absent], lambda line: None, {})
+
+
+def push(pipeline: Pipeline, log: Log) -> None:
+    _transfer("push", pipeline, log)
+
+
+def _transfer(verb: str, pipeline: Pipeline, log: Log) -> None:
+    done = run_process(["dvc", verb, "--run-cache"], log, {})
+    if done.code:
+        raise PassingError(f"`dvc {verb}` failed with the DVC remote {pipeline.remote!r}: {done.complaint}")

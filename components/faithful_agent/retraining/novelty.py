@@ -1,0 +1,58 @@
+"""What has changed since the last verdict that a flow reported."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+
+from faithful_agent.config.params import Params
+from faithful_agent.store import workspace
+from faithful_agent.store.atomic import write_json
+from faithful_agent.store.dataset import DATASET, read_steps
+from faithful_agent.store.digest import digest
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Hashes of what a verdict rests on."""
+
+    recipe: str  # everything but the data: parameters, code, libraries and the base model
+    dataset: str
+    steps: list[str]
+    verdict: str | None
+
+
+def current_standing(params: Params) -> Standing:
+    fingerprints = {file.name: json.loads(file.read_bytes()) for file in workspace.FINGERPRINTS.glob("*.json")}
+    fingerprints["ingest.json"].pop("sources")
+    recipe = [params.tracked(), fingerprints, digest(workspace.PIPELINE)]
+    dataset = [digest(workspace.OUTPUTS["ingest"]), digest(DATASET.path(workspace.RECORDED))]
+    verdict = _hash([digest(workspace.GATE), digest(workspace.METRICS)]) if workspace.GATE.exists() else None
+    steps = [_hash(repr(step)) for step in read_steps(workspace.RECORDED)]
+    return Standing(_hash(recipe), _hash(dataset), steps, verdict)
+
+
+def last_standing() -> Standing | None:
+    """Without the file nothing is held back, and a standing verdict is reported once more."""
+    try:
+        return Standing(**json.loads(workspace.LAST_VERDICT.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+
+
+def remember(standing: Standing) -> None:
+    write_json(workspace.LAST_VERDICT, asdict(standing))
+
+
+def reason_not_to_train(now: Standing, last: Standing | None, min_new_steps: int) -> str | None:
+    """New steps add up over the runs that hold back. With the same dataset DVC decides, and runs nothing needless."""
+    if last is None or now.recipe != last.recipe or now.dataset == last.dataset:
+        return None
+    if set(now.steps) == set(last.steps):
+        return "The sources changed, but they give the same steps as at the last verdict."
+    if (new := len(set(now.steps) - set(last.steps))) < min_new_steps:
+        return f"New steps since the last verdict: {new}. Training waits for {min_new_steps} (retrain.min_new_steps)."
+    return None
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

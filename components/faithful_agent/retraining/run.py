@@ -1,0 +1,161 @@
+"""One retraining as a list of jobs and an ending. Whoever runs the jobs owns retries and timeouts; see flows/."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Self
+
+from faithful_agent.config.params import Params, load_params
+from faithful_agent.domain.errors import InputError, PassingError
+from faithful_agent.domain.secrets import redacted
+from faithful_agent.report.markdown import ending_page
+from faithful_agent.retraining import dvc, novelty
+from faithful_agent.runners.choice import chosen_runner, wants_gpu
+from faithful_agent.runners.process import Log
+from faithful_agent.runners.rescore import rescored
+from faithful_agent.store import workspace
+from faithful_agent.store.locks import exclusive
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    after: Sequence[str]  # the jobs whose results it uses
+    run: Callable[[Log], bool]  # takes a function that logs a line; returns False if its result was cached
+    retry_delays: Sequence[float]  # seconds
+    timeout_seconds: float
+
+
+@dataclass(frozen=True)
+class Ending:
+    name: str  # Registered, Rejected, NothingNew or Failed
+    message: str
+    markdown: str
+
+
+class Retraining:
+    """A retraining of the workspace in the working directory. An argument left at None comes from params.yaml.
+
+    Inside `with`, run the jobs in order and then report the ending. Until the block ends well the verdict counts as
+    unreported, so a run that dies after registering is made good by the next.
+    """
+
+    def __init__(
+        self, log: Log, runner: str | None = None, min_new_steps: int | None = None, promote: bool | None = None
+    ) -> None:
+        self._log = log
+        self._runner = runner
+        self._min_new_steps = min_new_steps
+        self._promote = promote
+        self._held = ExitStack()
+        self._has_judged = False
+        self._held_back: str | None = None
+        self._promotion: str | None = None
+        self._reported: novelty.Standing | None = None
+
+    def __enter__(self) -> Self:
+        if workspace.PIPELINE.exists():  # anywhere else, `jobs` refuses and nothing is left behind
+            self._held.enter_context(exclusive(workspace.LOCKS / "flow", "another run in this workspace", self._log))
+        self._earlier_link = self._link()
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        with self._held:
+            if self._reported and not failure:
+                novelty.remember(self._reported)
+
+    def jobs(self) -> Iterator[Job]:
+        """Each must have run before the next is asked for, since what follows depends on it."""
+        runner = chosen_runner(self._runner)
+        minimum = self._params.retrain.min_new_steps if self._min_new_steps is None else self._min_new_steps
+        pipeline = dvc.read_pipeline()
+        pulled = ["pull"] if pipeline.remote else []
+        if pipeline.remote:
+            yield self._job("pull", [], partial(dvc.pull, pipeline))
+        for stage, needs in pipeline.needs.items():
+            if stage == "register" and pipeline.remote:  # no version may exist without its data
+                yield self._job("push", ["evaluate"], partial(dvc.push, pipeline))
+                needs = [*needs, "push"]
+            yield self._job(stage, needs or pulled, partial(self._reproduce, stage, runner), wants_gpu(stage))
+            if stage == "ingest":
+                now = novelty.current_standing(self._params)
+                self._held_back = novelty.reason_not_to_train(now, novelty.last_standing(), minimum)
+                if self._held_back:
+                    return
+        automatic = self._params.promote.automatic if self._promote is None else self._promote
+        if automatic and self._has_news and (version := json.loads(workspace.GATE.read_bytes())["version"]):
+            yield self._job("promote", ["register"], partial(self._promote_version, version, runner), gpu=True)
+
+    def ending(self, error: BaseException | None = None) -> Ending:
+        """How the run ended: after all its jobs, or with the error that stopped it."""
+        link = self._link()
+        if error:
+            message = redacted(str(error), os.environ) or type(error).__name__
+            if isinstance(error, TimeoutError):
+                message += " (retrain.timeout_hours, retrain.gpu_timeout_hours)"
+            return Ending(
+                "Failed", message, ending_page("Failed", message, link if link != self._earlier_link else None)
+            )
+        if self._held_back or not self._has_news:
+            message = self._held_back or "Nothing has changed since the last verdict."
+            return Ending("NothingNew", message, ending_page("Nothing new", message))
+
+        self._reported = novelty.current_standing(self._params)
+        gate, metrics = (json.loads(file.read_bytes()) for file in (workspace.GATE, workspace.METRICS))
+        if gate["passed"]:
+            name = "Registered"
+            message = f"{self._params.registration.name} version {gate['version']} passed the gate."
+            message += f" {self._promotion}" if self._promotion else ""
+        else:
+            name = "Rejected"
+            message = (
+                f"The gate refused the model on {', '.join(c['name'] for c in gate['checks'] if not c['passed'])}."
+            )
+        return Ending(name, message, ending_page(name, message, link, metrics, gate["checks"]))
+
+    @staticmethod
+    def may_pass(error: object) -> bool:
+        """Whether a job that failed so is worth another try. Bad input and timeouts are not."""
+        return isinstance(error, PassingError)
+
+    @staticmethod
+    def explains_itself(error: BaseException) -> bool:
+        """Whether the error's message says all, so that a traceback would be noise."""
+        return isinstance(error, InputError | PassingError)
+
+    @cached_property
+    def _params(self) -> Params:
+        return load_params(workspace.PARAMS)
+
+    @property
+    def _has_news(self) -> bool:
+        last = novelty.last_standing()
+        return self._has_judged or last is None or last.verdict != novelty.current_standing(self._params).verdict
+
+    def _job(self, name: str, after: Sequence[str], work: Callable[[Log], bool | None], gpu: bool = False) -> Job:
+        settings = self._params.retrain
+        delays = [settings.retry_seconds * 2**number for number in range(settings.retries)]
+        hours = settings.gpu_timeout_hours if gpu else settings.timeout_hours
+        return Job(name, after, lambda log: work(log) is not False, delays, 3600 * hours)
+
+    def _reproduce(self, stage: str, runner: str, log: Log) -> bool:
+        ran = dvc.reproduce(stage, runner, log)
+        self._has_judged |= ran and stage == "register"
+        return ran
+
+    def _promote_version(self, version: int, runner: str, log: Log) -> None:
+        from faithful_agent.serving.champion import Champion, NotPromotedError
+
+        try:
+            score = partial(rescored, runner=runner, log=log)
+            self._promotion = Champion(self._params, log).promote(version, score, automatic=True)
+        except NotPromotedError as refusal:
+            self._promotion = f"It was not promoted: {refusal}."
+        log(self._promotion)
+
+    @staticmethod
+    def _link() -> str | None:
+        return workspace.RUN_LINK.read_text() if workspace.RUN_LINK.exists() else None

@@ -1,0 +1,70 @@
+"""What a client of an exported model must know, and the two halves of such a client. None of it needs torch."""
+
+import base64
+import re
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from faithful_agent.config.ingest import Limits
+from faithful_agent.domain.actions import history_from_json
+from faithful_agent.domain.compact import Answer, parse_answer, render_prompt
+from faithful_agent.domain.errors import InputError, located
+from faithful_agent.domain.geometry import Size
+from faithful_agent.store import screenshots
+from faithful_agent.store.manifest import Format
+
+CONTRACT = Format("contract", version=1)
+
+_ZERO_WIDTH_SPACE = "\u200b"
+
+
+class Contract:
+    """Builds requests for an exported model and reads its answers. `export` is its folder or its contract.json."""
+
+    def __init__(self, export: str | PathLike[str]) -> None:
+        path = Path(export)
+        self._terms = CONTRACT.read(path.parent if path == CONTRACT.path(path.parent) else path)
+        if self._terms["dialect"] != "compact":
+            raise InputError(f"{path} speaks the dialect {self._terms['dialect']!r}; upgrade faithful-agent")
+        self._reserved = re.compile("|".join(map(re.escape, self._terms["reserved_text"])))
+
+    def request(
+        self,
+        screenshot: bytes,
+        goal: str,
+        history: Sequence[Mapping[str, Any]] = (),
+        instruction: str | None = None,
+        can_open: bool = True,
+    ) -> dict[str, Any]:
+        """The body of an OpenAI chat completion, less `model`. `history` is in pixels of this screenshot."""
+        if not goal.strip():
+            raise InputError("the goal is empty")
+        image, prompt = _picture(screenshot), self._terms["prompt"]
+        size = Size(*image.size)
+        with located("history"):
+            actions = history_from_json(history, size)
+        recent = actions[max(len(actions) - prompt["max_history"], 0) :]
+        text = render_prompt(goal, recent, size, instruction if prompt["show_instruction"] else None, can_open)
+        # A server would read a user's "<image>" as the token of that name.
+        text = self._reserved.sub(lambda found: found[0][0] + _ZERO_WIDTH_SPACE + found[0][1:], text)
+        # Sent upright and in RGB, as the model saw its screens in training.
+        url = f"data:image/png;base64,{base64.b64encode(screenshots.encode(image)).decode()}"
+        content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
+        return {
+            "messages": [{"role": "user", "content": content}],
+            "max_tokens": self._terms["generation"]["max_tokens"],
+            "temperature": 0,
+        }
+
+    def parse(self, text: str, screenshot: bytes, cut_off: bool = False) -> dict[str, Any]:
+        """`thought`, `text`, and `action` in the screenshot's pixels: None if it does not parse or was cut off."""
+        text = text.strip()
+        return (Answer(text, text, None) if cut_off else parse_answer(text, Size(*_picture(screenshot).size))).to_json()
+
+
+def _picture(screenshot: bytes) -> Image.Image:
+    return screenshots.decode(screenshot, Limits().image_megapixels)

@@ -1,0 +1,158 @@
+"""A checkpoint as a folder that stock transformers or vLLM loads, checked against the answers that were gated."""
+
+import gc
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from peft import PeftModel
+
+from faithful_agent.config.model import Model
+from faithful_agent.domain import compact
+from faithful_agent.domain.actions import Action, swipe
+from faithful_agent.domain.compact import Answer
+from faithful_agent.domain.errors import InputError
+from faithful_agent.domain.geometry import Point, Size
+from faithful_agent.domain.steps import Step
+from faithful_agent.domain.strict import matches
+from faithful_agent.policy.base_model import TINY, local_folder
+from faithful_agent.policy.checkpoint import BUNDLED_BASE, base_of, settings_of, weights_of
+from faithful_agent.policy.loading import best_device, family_of, load_agent, read_base, working_precision
+from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.tokens import Tokens
+from faithful_agent.progress import track
+from faithful_agent.serving.contract import CONTRACT, Contract
+from faithful_agent.store.atomic import new_folder
+from faithful_agent.store.screenshots import Screenshots
+
+
+@dataclass(frozen=True)
+class Probe:
+    steps: Sequence[Step]
+    screenshots: Screenshots
+    gated: Mapping[str, Answer] | None  # the answers that the gate scored; without them the checkpoint is asked
+
+
+def export(checkpoint: Path, out: Path, probe: Probe, adapter_only: bool, min_agreement: float) -> dict[str, int]:
+    """Returns the check's counts. An export that fails the check leaves nothing."""
+    steps, screenshots, gated = probe.steps, probe.screenshots, probe.gated
+    if gated is None:
+        answers = load_agent(checkpoint).answer([Observation.of(step, screenshots) for step in steps], "ask the model")
+        gated = {step.id: answer for step, answer in zip(steps, answers, strict=True)}
+    with new_folder(out) as folder:
+        terms = _write(checkpoint, folder, adapter_only)
+        CONTRACT.write(folder, **terms)
+        gc.collect()  # one copy of the weights at a time
+        exported = _stock_answers(folder, terms, steps, screenshots)
+        differing = [step.id for step in steps if not _agree(exported[step.id], gated[step.id], step)]
+        counts = {
+            "steps": len(steps),
+            "same_action": len(steps) - len(differing),
+            "same_text": sum(exported[step.id].text == gated[step.id].text for step in steps),
+        }
+        if counts["same_action"] < min_agreement * len(steps):
+            raise InputError(
+                f"the export acts as the gated model on only {counts['same_action']} of {len(steps)} steps (not on "
+                f"{', '.join(differing[:3])}), so nothing was written. Merging rounds the weights: try --adapter, "
+                "or accept it with --min-agreement"
+            )
+        CONTRACT.write(folder, **terms, check=counts)
+    return counts
+
+
+def _write(checkpoint: Path, folder: Path, adapter_only: bool) -> dict[str, Any]:
+    """Write the weights, and a processor and generation config that need no further option. Returns the contract."""
+    base, settings = base_of(checkpoint), settings_of(checkpoint)
+    dtype = working_precision(base, best_device(), training=False)
+    model, processor = read_base(base, dtype)
+    tokens, image_options = Tokens(processor, model), family_of(model).image_options(processor, base.max_pixels)
+    images = processor.image_processor
+    processor.image_processor = type(images).from_dict(images.to_dict() | image_options)
+    model.generation_config = transformers.GenerationConfig(  # type: ignore[no-untyped-call]
+        do_sample=False,
+        max_new_tokens=settings.max_answer_tokens,
+        eos_token_id=list(tokens.stops),
+        pad_token_id=processor.tokenizer.pad_token_id,
+        suppress_tokens=tokens.banned,
+    )
+    origin = {"name": settings.name, "revision": settings.revision}
+    if adapter_only and (base.name == TINY or local_folder(base)):  # which nobody else could fetch
+        origin = {"name": BUNDLED_BASE, "revision": None}
+        model.save_pretrained(folder / BUNDLED_BASE)
+        processor.save_pretrained(folder / BUNDLED_BASE)
+    processor.save_pretrained(folder)
+    model.generation_config.save_pretrained(folder)
+    if adapter_only:
+        for file in checkpoint.glob("adapter_*"):
+            (folder / file.name).write_bytes(file.read_bytes())
+    else:
+        adapted: Any = PeftModel.from_pretrained(model, checkpoint, torch_device="cpu")
+        adapted.merge_and_unload().save_pretrained(folder)
+    return {
+        "weights": weights_of(checkpoint),
+        "kind": "adapter" if adapter_only else "merged",
+        "base_model": origin,
+        "dtype": str(dtype).removeprefix("torch."),
+        **_prompt_terms(settings),
+        "image": {"max_pixels": settings.max_pixels, "processor_options": image_options},
+        "generation": {"max_tokens": settings.max_answer_tokens, "stop_ids": tokens.stops, "banned_ids": tokens.banned},
+        "reserved_text": sorted(text for text in processor.tokenizer.get_added_vocab() if len(text) > 1),
+    }
+
+
+def _prompt_terms(settings: Model) -> dict[str, Any]:
+    size = Size(1080, 2400)
+    history = [Action("open", text="Clock"), swipe("up", size)][: settings.max_history]
+    instruction, tap = "Tap Timer" if settings.show_instruction else None, Action("click", Point(540, 390))
+    return {
+        "dialect": settings.dialect,
+        "prompt": {"max_history": settings.max_history, "show_instruction": settings.show_instruction},
+        "description": compact.DESCRIPTION,
+        "example": {
+            "screen": size,
+            "prompt": compact.render_prompt("Open Timer in Clock", history, size, instruction, can_open=True),
+            "answer": compact.render_answer('I will tap "Timer".', tap, size),
+        },
+    }
+
+
+def _stock_answers(
+    folder: Path, terms: Mapping[str, Any], steps: Sequence[Step], screenshots: Screenshots
+) -> dict[str, Answer]:
+    """As a client would get them: from the files and the contract, with none of our model code."""
+    classes: Any = transformers
+    load, base = classes.AutoModelForImageTextToText.from_pretrained, terms["base_model"]
+    if terms["kind"] == "merged":
+        model = load(folder, dtype=terms["dtype"])
+    else:
+        source = folder / BUNDLED_BASE if (folder / BUNDLED_BASE).is_dir() else base["name"]
+        model = PeftModel.from_pretrained(load(source, revision=base["revision"], dtype=terms["dtype"]), folder)
+    model = model.to(best_device()).eval()
+    processor, generation = (
+        classes.AutoProcessor.from_pretrained(folder),
+        classes.GenerationConfig.from_pretrained(folder),
+    )
+    contract, answers = Contract(folder), {}
+    for step in track(steps, "check the export"):
+        screenshot = screenshots.path(step.screenshot).read_bytes()
+        history = [action.to_json() for action in step.history]
+        messages = contract.request(screenshot, step.goal, history, step.instruction, step.can_open)["messages"]
+        inputs = processor.apply_chat_template(
+            messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+        ).to(model.device, model.dtype)
+        with torch.no_grad():
+            ids = model.generate(**inputs, generation_config=generation)[0, inputs["input_ids"].shape[1] :].tolist()
+        text = processor.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        read = contract.parse(text, screenshot, cut_off=ids[-1] not in generation.eos_token_id)
+        answers[step.id] = Answer(read["text"], read["thought"], read["action"] and Action.from_json(read["action"]))
+    return answers
+
+
+def _agree(exported: Answer, gated: Answer, step: Step) -> bool:
+    """Two right answers agree. Two that do not parse agree only word for word."""
+    if gated.action is None:
+        return exported.text == gated.text
+    return exported.action == gated.action or (matches(exported.action, step) and matches(gated.action, step))

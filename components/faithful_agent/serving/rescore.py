@@ -1,0 +1,32 @@
+"""Scoring models afresh on the same test steps, each with its own prompt."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from faithful_agent.config.params import Params
+from faithful_agent.domain.errors import InputError
+from faithful_agent.domain.metrics import summarise
+from faithful_agent.policy.loading import load_agent
+from faithful_agent.policy.prompts import Observation
+from faithful_agent.serving.refs import resolved
+from faithful_agent.store.dataset import read_steps, trained_families
+from faithful_agent.store.screenshots import Screenshots
+
+
+def rescore(refs: Sequence[str], params: Params, datasets: tuple[Path, ...]) -> list[dict[str, Any]]:
+    steps = list(read_steps(*datasets, split="test"))
+    # A run that found too little to train on has ingested, and has left the traps as they were.
+    recorded = {step.id for step in steps}
+    steps = [step for step in steps if step.origin in recorded]
+    if not steps:
+        raise InputError("there is no test step to compare the models on; add test episodes and run the pipeline")
+    observations = [Observation.of(step, Screenshots(datasets)) for step in steps]
+
+    def scores(ref: str) -> dict[str, Any]:
+        with resolved(ref, params.runtime) as model:
+            answers = load_agent(model, params.runtime, params.predict.batch_size).answer(observations, f"score {ref}")
+        by_id = {step.id: answer for step, answer in zip(steps, answers, strict=True)}
+        return summarise(steps, by_id, trained_families(*datasets))
+
+    return [scores(ref) for ref in refs]

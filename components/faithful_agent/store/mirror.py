@@ -1,0 +1,70 @@
+"""A local copy of a source in S3. Only new or changed objects are fetched, and deleted ones are dropped."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from faithful_agent.domain.errors import InputError
+from faithful_agent.progress import say, track
+from faithful_agent.store.locks import exclusive
+from faithful_agent.store.records import write_records
+from faithful_agent.store.s3 import S3Object, S3Source
+
+_DOWNLOADS_AT_ONCE = 8
+
+
+@contextmanager
+def mirrored(source: S3Source, cache: Path) -> Iterator[Path]:
+    """The source as a local path, which no other run changes meanwhile. Errors inside name the objects in S3."""
+    home = cache / "s3" / hashlib.sha256(source.address.encode()).hexdigest()[:16]
+    bucket = home / "objects"
+    with exclusive(home / "lock", f"another reader of {source.address}"):
+        _update(source, bucket, home / "etags.jsonl")
+        try:
+            yield bucket / source.key
+        except InputError as error:
+            raise InputError(str(error).replace(str(bucket), f"s3://{source.bucket}")) from None
+
+
+def _update(source: S3Source, bucket: Path, ledger: Path) -> None:
+    """The ledger gains a line after each download, so an interrupted update loses none."""
+    wanted, etags = source.objects(), _read_ledger(ledger)
+    kept = {each.key: each for each in wanted if etags.get(each.key) == each.etag and _is_whole(bucket, each)}
+    write_records(ledger, map(vars, kept.values()))
+    for path in sorted(bucket.rglob("*"), reverse=True):
+        if path.is_dir():
+            with suppress(OSError):  # it still holds something
+                path.rmdir()
+        elif path.relative_to(bucket).as_posix() not in kept:
+            path.unlink()
+
+    def fetch(each: S3Object) -> S3Object:
+        (bucket / each.key).parent.mkdir(parents=True, exist_ok=True)
+        source.download(each.key, bucket / each.key)
+        return each
+
+    pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
+    try:
+        downloads = [pool.submit(fetch, each) for each in wanted if each.key not in kept]
+        with ledger.open("a", encoding="utf-8", buffering=1) as lines:
+            for download in track(as_completed(downloads), f"fetch {source.address}", len(downloads)):
+                lines.write(json.dumps(vars(download.result())) + "\n")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    dropped = len(etags.keys() - {each.key for each in wanted})
+    say(f"{source.address}: {len(downloads)} objects fetched, {len(kept)} unchanged, {dropped} dropped")
+
+
+def _is_whole(bucket: Path, each: S3Object) -> bool:
+    return (bucket / each.key).is_file() and (bucket / each.key).stat().st_size == each.size
+
+
+def _read_ledger(ledger: Path) -> dict[str, str]:
+    etags = {}
+    with suppress(FileNotFoundError, ValueError), ledger.open("rb") as lines:  # the last line may be cut off
+        for entry in map(json.loads, lines):
+            etags[entry["key"]] = entry["etag"]
+    return etags
