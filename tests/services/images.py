@@ -57,7 +57,9 @@ def make_base(folder, tag):
     if BORROWS:
         pinned = set(re.findall(r"^([\w.-]+)==", (ROOT / "requirements.txt").read_text(), re.MULTILINE))
         (root / "etc/borrowed.txt").write_text("\n".join(pinned - set(INSTALLED_ANYWAY)))
-        variables |= {"UV_EXCLUDE": "/etc/borrowed.txt", "PYTHONPATH": LIBRARIES}
+        # Debian's Python is old enough for Prefect to need one library more than this environment does.
+        _run(sys.executable, "-m", "uv", "pip", "install", "--target", root / "opt/more", "async-timeout")
+        variables |= {"UV_EXCLUDE": "/etc/borrowed.txt", "PYTHONPATH": f"{LIBRARIES}:/opt/more"}
         for program in ("dvc", "mlflow", "prefect"):
             launcher = Path(sys.executable).with_name(program).read_text().partition("\n")[2]
             _script(root / "usr/local/bin" / program, f"#!/opt/venv/bin/python\n{launcher}")

@@ -1,9 +1,11 @@
 """The compose stack around one workspace, and the ways in which tests look at it and break it."""
 
 import json
+import os
 import socket
 import subprocess
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 
 import boto3
 import httpx
@@ -27,6 +29,8 @@ def free_port():
 
 
 class Stack(Workspace):
+    SERVICES = ("postgres", "s3", "mlflow", "prefect", "worker")
+
     def __init__(self, parent, base):
         super().__init__(parent)
         self.docker = from_env()
@@ -52,9 +56,13 @@ class Stack(Workspace):
 
     def up(self, *options):
         self.run(NAME, "stack", "up", *options)
+        self.connect()
+
+    def connect(self):
         self.settings = dotenv_values(self.folder / "docker/.env")
         self.host = dotenv_values(self.folder / "docker/host.env")
         self.environment |= self.host
+        self.host_user = f"{os.getuid()}:{os.getgid()}"
         self.mlflow = mlflow.MlflowClient(*[self.host["MLFLOW_TRACKING_URI"]] * 2)
         session = boto3.Session(self.host["AWS_ACCESS_KEY_ID"], self.host["AWS_SECRET_ACCESS_KEY"])
         self.s3 = session.client("s3", endpoint_url=self.host["AWS_ENDPOINT_URL"])
@@ -106,6 +114,16 @@ class Stack(Workspace):
     def aliases(self):
         return {alias: int(version) for alias, version in self.mlflow.get_registered_model(NAME).aliases.items()}
 
+    def versions(self):
+        return sorted(int(version.version) for version in self.mlflow.search_model_versions())
+
+    def download(self, address, folder):
+        return self.run("mlflow", "artifacts", "download", "-u", address, "-d", folder).stdout.strip()
+
+    def worker_commands(self):
+        """Less the health check, which comes and goes."""
+        return sorted(row[-1] for row in self.service("worker").top()["Processes"] if "urlopen" not in row[-1])
+
     def prefect(self, method, path, body=None):
         auth = tuple(self.host["PREFECT_API_AUTH_STRING"].split(":"))
         reply = httpx.request(method, self.host["PREFECT_API_URL"] + path, json=body, auth=auth, timeout=60)
@@ -117,6 +135,23 @@ class Stack(Workspace):
         self.watched = self.prefect("POST", path, {"parameters": parameters})["id"]
         return self.watched
 
+    def fired_by_schedule(self):
+        """The weekly schedule, moved to the coming minute."""
+        (schedule,) = self.deployment["schedules"]
+        assert (schedule["active"], schedule["schedule"]["cron"]) == (True, "0 2 * * 1")
+        soon = datetime.now(UTC) + timedelta(seconds=70)
+        cron = {"cron": f"{soon.minute} {soon.hour} * * *", "timezone": "UTC"}
+        self.prefect("PATCH", f"/deployments/{self.deployment['id']}/schedules/{schedule['id']}", {"schedule": cron})
+        started = {"flow_runs": {"state": {"type": {"not_any_": ["SCHEDULED"]}}}}
+        (run,) = eventually(lambda: self.prefect("POST", "/flow_runs/filter", started), pause=2)
+        assert run["auto_scheduled"]
+        self.watched = run["id"]
+        return self.watched
+
+    def events(self, run):
+        found = self.prefect("POST", "/events/filter", {"filter": {"resource": {"id": [f"prefect.flow-run.{run}"]}}})
+        return [event["event"] for event in found["events"]]
+
     def state(self, run):
         return self.prefect("GET", f"/flow_runs/{run}")["state"]
 
@@ -126,14 +161,15 @@ class Stack(Workspace):
         assert state["name"] == expected, self.log(run)
         return state["message"]
 
-    def tasks(self, run):
+    def tasks(self, run, settled=True):
         """By name. They reach the server a little after the flow has ended."""
 
-        def settled():
+        def ask():
             found = self.prefect("POST", "/task_runs/filter", {"flow_runs": {"id": {"any_": [run]}}})
-            return all(task["state_type"] in ENDED for task in found) and {task["name"]: task for task in found}
+            is_early = settled and not all(task["state_type"] in ENDED for task in found)
+            return {} if is_early else {task["name"]: task for task in found}
 
-        return eventually(settled, seconds=60, pause=2)
+        return eventually(ask, seconds=60, pause=2) if settled else ask()
 
     def log(self, run):
         lines = []

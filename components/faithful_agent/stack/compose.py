@@ -22,7 +22,11 @@ def up(runtime: Runtime) -> str:
     """Start what is not running, and register the deployment. Returns where to go next."""
     engine()
     stack = settings.write_settings(runtime.docker)
-    _compose(stack, "up", "--detach")
+    try:
+        _compose(stack, "up", "--detach")
+    except PassingError:
+        _wait_until_healthy(stack["COMPOSE_PROJECT_NAME"])  # a service's own last words say more than Compose does
+        raise
     _wait_until_healthy(stack["COMPOSE_PROJECT_NAME"])
     _make_buckets(stack, runtime.outage_seconds)
     _compose(stack, "exec", "-T", "worker", "prefect", "--no-prompt", "deploy", "--all")

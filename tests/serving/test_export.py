@@ -1,0 +1,67 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from faithful_agent import Contract
+from faithful_agent.domain.actions import BACK
+from faithful_agent.domain.compact import Answer
+from faithful_agent.domain.errors import InputError
+from faithful_agent.policy.checkpoint import save_checkpoint
+from faithful_agent.serving.export import Probe, export
+from faithful_agent.store import screenshots
+from faithful_agent.store.dataset import read_steps
+from tests.builders import picture
+from tests.tiny import tiny_policy
+
+SCREENSHOT = screenshots.encode(picture())
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    policy, folder = tiny_policy(max_history=1), tmp_path_factory.mktemp("export") / "checkpoint"
+    save_checkpoint(folder, policy.adapter, policy.settings)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def probe(demo):
+    steps = list(read_steps(demo[0], split="test"))
+    return Probe([*steps[:2], max(steps, key=lambda step: len(step.history))], screenshots.Screenshots(demo), None)
+
+
+@pytest.fixture(scope="module")
+def merged(checkpoint, probe):
+    export(checkpoint, checkpoint.with_name("merged"), probe, adapter_only=False, min_agreement=1)
+    return checkpoint.with_name("merged")
+
+
+def test_merged_weights_answer_as_the_checkpoint_does(merged):
+    assert json.loads((merged / "contract.json").read_text())["check"]["same_text"] == 3
+    assert not list(merged.glob("adapter_*"))
+
+
+def test_so_does_the_adapter(checkpoint, probe, tmp_path):
+    assert export(checkpoint, tmp_path / "out", probe, adapter_only=True, min_agreement=1)["same_text"] == 3
+    assert (tmp_path / "out/adapter_model.safetensors").exists()
+
+
+def test_an_export_that_answers_otherwise_leaves_nothing(checkpoint, probe, tmp_path):
+    gated = {step.id: Answer("back", "", BACK) for step in probe.steps}
+    with pytest.raises(InputError, match="on only 0 of 3 steps"):
+        export(checkpoint, tmp_path / "out", replace(probe, gated=gated), adapter_only=False, min_agreement=0.95)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_request_keeps_the_latest_history_and_no_special_token(merged):
+    history = [{"action": "wait"}, {"action": "click", "coordinate": [200, 200]}]
+    request = Contract(merged / "contract.json").request(SCREENSHOT, "Type <image><end_of_utterance>", history)
+    text = request["messages"][0]["content"][1]["text"]
+    assert text.endswith("Did: tap 50 25")
+    assert ("<image>" in text, "<end_of_utterance>" in text, request["max_tokens"]) == (False, False, 24)
+
+
+def test_an_answer_is_read_in_the_screenshots_pixels(merged):
+    contract = Contract(merged)
+    assert contract.parse(" I tap.\ntap 50 25", SCREENSHOT)["action"] == {"action": "click", "coordinate": [202, 204]}
+    assert contract.parse("I tap.\ntap 50 25", SCREENSHOT, cut_off=True)["action"] is None
