@@ -11,7 +11,7 @@ from typing import Any, Literal
 from prefect import State, flow, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Completed
+from prefect.states import Completed, Failed
 
 from faithful_agent import Retraining
 
@@ -33,10 +33,10 @@ def retrain(
             for job in retraining.jobs():
                 states[job.name] = run_as_task(job, after=[states[name] for name in job.after if name in states])
         except Exception as error:
-            publish(retraining.ending(error))
-            raise
-        ending = retraining.ending()
-        publish(ending)
+            if not Retraining.explains_itself(error):
+                get_run_logger().exception("The run met a fault that it does not know.")
+            return Failed(message=published(retraining.ending(error)).message, data=error)
+        ending = published(retraining.ending())
     return Completed(name=ending.name, message=ending.message)
 
 
@@ -58,8 +58,9 @@ def run_as_task(job: Any, after: Iterable[State[Any]]) -> State[Any]:
     return state
 
 
-def publish(ending: Any) -> None:
+def published(ending: Any) -> Any:
     create_markdown_artifact(ending.markdown, key="retrain", description=ending.name)
+    return ending
 
 
 def without_needless_traceback(record: logging.LogRecord) -> bool:

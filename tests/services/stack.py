@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 
 import boto3
 import httpx
@@ -136,14 +135,14 @@ class Stack(Workspace):
         return self.watched
 
     def fired_by_schedule(self):
-        """The weekly schedule, moved to the coming minute."""
+        """The weekly schedule, hurried on until it has fired once."""
         (schedule,) = self.deployment["schedules"]
         assert (schedule["active"], schedule["schedule"]["cron"]) == (True, "0 2 * * 1")
-        soon = datetime.now(UTC) + timedelta(seconds=70)
-        cron = {"cron": f"{soon.minute} {soon.hour} * * *", "timezone": "UTC"}
-        self.prefect("PATCH", f"/deployments/{self.deployment['id']}/schedules/{schedule['id']}", {"schedule": cron})
-        started = {"flow_runs": {"state": {"type": {"not_any_": ["SCHEDULED"]}}}}
-        (run,) = eventually(lambda: self.prefect("POST", "/flow_runs/filter", started), pause=2)
+        path = f"/deployments/{self.deployment['id']}/schedules/{schedule['id']}"
+        self.prefect("PATCH", path, {"schedule": {"cron": "* * * * *"}})
+        started = {"flow_runs": {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}}
+        (run,) = eventually(lambda: self.prefect("POST", "/flow_runs/filter", started), pause=1)
+        self.prefect("PATCH", path, {"active": False})
         assert run["auto_scheduled"]
         self.watched = run["id"]
         return self.watched

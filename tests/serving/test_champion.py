@@ -37,7 +37,8 @@ def database(tmp_path_factory):
 @pytest.fixture
 def client(database, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return mlflow.MlflowClient(*[f"sqlite:///{tmp_path / shutil.copy(database, 'mlflow.db')}"] * 2)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{tmp_path / shutil.copy(database, 'mlflow.db')}")
+    return mlflow.MlflowClient(uri, uri)
 
 
 def champion(log=print, **settings):

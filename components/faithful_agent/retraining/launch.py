@@ -15,8 +15,8 @@ def run_flow(**parameters: object) -> str:
     state = runpy.run_path(str(workspace.FLOW))["retrain"](**parameters, return_state=True)
     try:
         state.result()
-    except TimeoutError as error:
-        raise PassingError(f"{error} (retrain.timeout_hours, retrain.gpu_timeout_hours)") from None
+    except TimeoutError:
+        raise PassingError(state.message) from None
     return f"{state.name}: {state.message}"
 
 

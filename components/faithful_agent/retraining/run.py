@@ -124,7 +124,7 @@ class Retraining:
     @staticmethod
     def explains_itself(error: BaseException) -> bool:
         """Whether the error's message says all, so that a traceback would be noise."""
-        return isinstance(error, InputError | PassingError)
+        return isinstance(error, InputError | PassingError | TimeoutError)
 
     @cached_property
     def _params(self) -> Params:

@@ -18,6 +18,7 @@ from faithful_agent.store.sources import is_log, is_s3
 WORKSPACE_LABEL = "faithful-agent.workspace"
 COMMAND_LABEL = "faithful-agent.command"
 
+_STACK_NETWORK = "FAITHFUL_AGENT_NETWORK"
 _PASSED_ON = ("AWS_", "FAITHFUL_AGENT_", "HF_", "MLFLOW_", "NCCL_", "OMP_", "PYTORCH_", "DO_NOT_TRACK")
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy")
 _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
@@ -36,7 +37,7 @@ def container_options(command: list[str], params: Params, gpu: bool) -> dict[str
         "environment": environment,
         "mounts": _mounts(params, environment),
         "tmpfs": {environment["HOME"]: "exec,mode=1777"},
-        "network": os.environ.get("FAITHFUL_AGENT_NETWORK") or settings.network,
+        "network": os.environ.get(_STACK_NETWORK) or settings.network,
         "labels": {WORKSPACE_LABEL: str(Path.cwd()), COMMAND_LABEL: " ".join(command)},
         "init": True,
         "stdin_open": True,  # the lifeline
@@ -79,12 +80,11 @@ def _mounts(params: Params, environment: dict[str, str]) -> list[Mount]:
     written = [params.runtime.cache, Path(hub.HF_HUB_CACHE)]
     for folder in written:
         folder.mkdir(parents=True, exist_ok=True)
-    credentials = [Path.home() / ".aws", *(Path(v) for name, v in environment.items() if name.endswith(_NAMES_A_FILE))]
     read = [
         *_local_sources(params),
         *filter(None, [local_folder(params.model)]),
         *map(Path, params.runtime.docker.mounts),
-        *filter(Path.exists, credentials),
+        *_credentials(environment),
     ]
     mounts = {str(Path.cwd()): Mount(str(Path.cwd()), str(Path.cwd()), type="bind")}
     for path in (*written, *read):
@@ -93,6 +93,13 @@ def _mounts(params: Params, environment: dict[str, str]) -> list[Mount]:
             if not Path(target).is_relative_to(Path.cwd()):
                 mounts.setdefault(target, Mount(target, str(real), type="bind", read_only=path not in written))
     return list(mounts.values())
+
+
+def _credentials(environment: dict[str, str]) -> list[Path]:
+    if os.environ.get(_STACK_NETWORK):  # the stack's worker sees its image's files, which the engine cannot mount
+        return []
+    named = [Path(value) for name, value in environment.items() if name.endswith(_NAMES_A_FILE)]
+    return [path for path in (Path.home() / ".aws", *named) if path.exists()]
 
 
 def _local_sources(params: Params) -> list[Path]:
