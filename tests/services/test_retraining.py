@@ -191,13 +191,13 @@ def test_a_crash_between_registering_and_the_alias_adds_no_second_version(stack)
 
 
 def test_of_two_runs_at_once_one_heals_that_and_the_other_finds_nothing_new(stack):
-    run = stack.trigger()
+    run = stack.trigger(promote=True)
     eventually(lambda: stack.tasks(run, settled=False), pause=1)
     second = stack.run(NAME, "run")
-    assert stack.ending(run, "Registered") == f"{NAME} version 2 passed the gate."
+    assert stack.ending(run, "Registered") == f"{NAME} version 2 passed the gate. Version 2 is the champion."
     assert "Waiting for another run in this workspace" in second.stderr
     assert second.stdout.startswith("NothingNew")
-    assert (stack.versions(), stack.aliases()) == ([1, 2], {"candidate": 2})
+    assert (stack.versions(), stack.aliases()) == ([1, 2], {"candidate": 2, "champion": 2})
     assert len(stack.stage_runs("rft")) == 2
 
 
@@ -240,14 +240,14 @@ def test_served_answers_follow_the_champion(stack, first):
         "goal": step.goal,
         "history": json.dumps([action.to_json() for action in step.history]),
     }
-    for command, champion in [(["promote", "1"], 1), (["promote", "--runner", "docker"], 2), (["rollback"], 1)]:
+    for command, champion in [(["promote"], 2), (["promote", "1", "--runner", "docker"], 1), (["rollback"], 2)]:
         stack.run(NAME, *command)
         with served(stack) as ask:
             (answer,) = ask(row).json()["predictions"]
             refusal = ask(row | {"screenshot": base64.b64encode(b"no picture").decode()})
         assert (list(answer), answer["text"]) == (["thought", "action", "text"], gated[champion][step.id])
         assert (refusal.status_code, "not a PNG" in refusal.text) == (400, True)
-    assert (stack.folder.parent / "moves").read_text().splitlines() == ["promote 1", "promote 2", "rollback 1"]
+    assert (stack.folder.parent / "moves").read_text().splitlines() == ["promote 2", "promote 1", "rollback 2"]
 
 
 def test_check_finds_the_stack_in_order(stack):
