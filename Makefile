@@ -29,7 +29,7 @@ up down: setup
 test: setup
 	$(BIN)/pytest
 
-# Needs Docker with Compose, debootstrap, micromamba and root. See docs/architecture.md.
+# Needs Docker with Compose, debootstrap, micromamba, pdsh, sshd and root. See docs/architecture.md.
 test-services: setup
 	$(BIN)/pytest --override-ini addopts=--import-mode=importlib --durations=15 --exitfirst tests/services
 

@@ -5,9 +5,9 @@ profile: laptop
 model:
   name: HuggingFaceTB/SmolVLM-256M-Instruct  # a hub id, a folder, or tiny-random
   revision: null            # a hub commit, tag or branch; null is the one already downloaded, else the newest
-  dialect: compact          # how prompts and answers are written
+  dialect: compact          # how prompts and answers are written: compact, or Qwen's mobile_use
   precision: auto           # fp32, bf16, or auto: bf16 where the GPU or CPU has it natively
-  max_pixels: 262144        # SmolVLM sees one 512-pixel tile; from 1048576 on, close-ups too
+  max_pixels: 262144        # SmolVLM sees one 512-pixel tile, and from 1048576 on close-ups too; Qwen3-VL, a token per 1024
   max_history: 8            # earlier actions in the prompt
   max_answer_tokens: 160    # a longer answer is cut off and counts as wrong
   show_instruction: false   # give the model each step's own instruction
@@ -35,6 +35,7 @@ perturb:
     removal: 0.25
     goal_shift: 0.55
   control_rate: 0.6         # the share of a screen's tasks that reuse its edits as controls; 0 makes no controls
+  train_controls: true      # false keeps them to the test split
 
 annotate:
   annotator: template       # or source: the dataset's own thought, on steps that have no trap
@@ -47,28 +48,37 @@ sft:
   learning_rate: 0.0008
   warmup_share: 0.05
   max_grad_norm: 1.0
+  tuning: lora              # or full: all weights but the vision tower's; RFT goes on the same way
   lora_rank: 16
   lora_alpha: 32
   tasks_per_screen: 6       # tasks on one screen that stay together and share its computation
   micro_batch_tokens: 1024  # lower it to save memory; the gradient stays the same
+  gradient_checkpointing: false  # saves memory, and costs a second forward pass
+  answer_batch_size: 96     # prompts that are answered at once
   validations: 2            # checkpoints to choose from, evenly spaced
   validation_steps: 256     # the most validation steps to score each time
 
 rft:
   seed: 0
-  preset: guae              # or grpo
+  preset: guae              # or grpo, dapo, gspo, reinforce_pp
+  guae:
+    anchors: true
+    tempering: true
+  resamples: 3              # how often dapo samples a flat group again
   steps: 12
   batch_size: 16            # prompts in a step
   rollouts: 8               # answers sampled for each
   temperature: 1.0
-  updates_per_rollout: 1
+  updates_per_rollout: 1    # above 1, rollouts are reused and clipping starts to act
   learning_rate: 0.00004
   warmup_share: 0.05
   max_grad_norm: 1.0
-  kl_weight: 0.01           # toward the SFT policy; 0 skips the reference pass
+  kl_weight: 0.01           # toward the SFT policy; 0 skips the reference pass, as dapo and gspo always do
   match_weight: 0.85        # the rest of the reward is thought-action consistency
   tasks_per_screen: 6
   micro_batch_tokens: 1024
+  gradient_checkpointing: false
+  answer_batch_size: 96
   validations: 2
   validation_steps: 256
 
@@ -115,6 +125,13 @@ runtime:
   experiment: faithful-agent
   s3_endpoint: null         # for sources; null takes AWS_ENDPOINT_URL or your AWS profile's
   outage_seconds: 120       # how long a stage waits for MLflow or S3
+  checkpoint_minutes: 10    # between saves of a training's state; 0 saves after every step
+  deepspeed:
+    zero: null              # 2 or 3 runs training and prediction in a process for each GPU
+    config: null            # or a DeepSpeed JSON file of your own
+    processes: null         # on each node; null is one for each visible GPU
+    hostfile: null          # for several nodes
+    launcher_options: []    # further arguments of the `deepspeed` command
   docker:
     image: faithful-agent
     base_image: null        # for building it; null is the Dockerfile's CUDA image

@@ -9,17 +9,18 @@ ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:${PATH} HOME=/home/agent USER=agent
 ENTRYPOINT []
 WORKDIR /home/agent
 
-# git records lineage. Triton compiles GPU kernels on first use, which takes gcc and Python's headers.
+# git records lineage. Triton and DeepSpeed compile on first use, which takes g++ and Python's headers.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --quiet=2 --no-install-recommends \
-        ca-certificates gcc git python3-dev python3-venv \
+        ca-certificates g++ git python3-dev python3-venv \
     && rm -rf /var/lib/apt/lists/*
 
 COPY pyproject.toml requirements.txt /opt/source/
 RUN python3 -m venv /opt/venv \
     && pip install --quiet --no-cache-dir uv==0.13.15 \
     && uv pip install --quiet --no-cache --compile-bytecode \
-        --requirement /opt/source/pyproject.toml --extra postgres --constraint /opt/source/requirements.txt
+        --requirement /opt/source/pyproject.toml --extra deepspeed --extra postgres \
+        --constraint /opt/source/requirements.txt
 
 # Stages and the worker run as the host's user, whom /etc/passwd does not know. So the home is open to any uid.
 COPY . /opt/source/

@@ -1,5 +1,5 @@
 # `faithful-agent stack up` starts this, and writes the .env file that it needs, with new passwords.
-# Put changes of your own, such as further mounts for the worker, in compose.override.yaml.
+# Put changes of your own in compose.override.yaml.
 x-service: &service
   restart: unless-stopped
   init: true
@@ -68,8 +68,11 @@ services:
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://agent:${POSTGRES_PASSWORD}@postgres/prefect
       # Whoever can use this server can run commands on the worker.
       PREFECT_SERVER_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?run faithful-agent stack up}
+      # In memory, a lease would be lost with a reboot, and its run would hold the deployment's one slot for ever.
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /tmp/ui
+    volumes: ["prefect:/home/agent"]
     ports: ["127.0.0.1:${PREFECT_PORT:-4200}:4200"]
     depends_on:
       postgres: {condition: service_healthy}
@@ -77,7 +80,8 @@ services:
       <<: *health
       test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:4200/api/health')"]
 
-  # It runs DVC, and has the engine start a container beside it for each stage. So it sees folders at the host's paths.
+  # It runs DVC, and has the engine start a container beside it for each stage.
+  # So it sees folders at the host's paths; `stack up` lists them in compose.mounts.json.
   worker:
     <<: *service
     image: ${FAITHFUL_AGENT_IMAGE}
@@ -97,8 +101,6 @@ services:
       HF_HUB_CACHE: ${MODEL_CACHE}
       DVC_SITE_CACHE_DIR: /tmp/dvc
     volumes:
-      - {type: bind, source: "${WORKSPACE}", target: "${WORKSPACE}"}
-      - {type: bind, source: "${MODEL_CACHE}", target: "${MODEL_CACHE}"}
       - {type: bind, source: "${DOCKER_SOCKET}", target: /var/run/docker.sock}
     stop_grace_period: 45s
     depends_on:
@@ -110,4 +112,5 @@ services:
 
 volumes:
   postgres:
+  prefect:
   s3:

@@ -138,6 +138,13 @@ def test_the_flow_needs_no_server_and_reports_a_verdict_once(workspace):
     assert set(re.findall(r"Task run '(.+)' - Finished in state Cached", second.stderr)) == set(layout.OUTPUTS)
 
 
+def test_the_flow_registers_again_in_another_mlflow(workspace, tmp_path):
+    workspace.repro(register={"gate": OPEN_GATE})
+    done = workspace.run(NAME, "run", MLFLOW_TRACKING_URI=(other := f"sqlite:///{tmp_path / 'other.db'}"))
+    assert done.stdout.startswith(f"Registered: {NAME} version 1")
+    assert mlflow.MlflowClient(other, other).get_model_version_by_alias(NAME, "candidate").version == 1
+
+
 def test_an_export_gives_the_answers_that_were_gated(workspace):
     workspace.repro(register={"gate": OPEN_GATE})
     done = workspace.run(NAME, "export", f"models:/{NAME}@candidate", "../export", "--check-steps", "6")

@@ -6,22 +6,23 @@ import torch
 from PIL import Image
 
 from faithful_agent.config.model import Model
-from faithful_agent.domain.compact import render_prompt
+from faithful_agent.config.sft import Sft
 from faithful_agent.domain.geometry import Size
 from faithful_agent.policy.attention import IMPLEMENTATION
-from faithful_agent.policy.families.smolvlm import image_options
 from faithful_agent.policy.loading import new_policy
 from faithful_agent.policy.prompts import Observation
 
+FAMILIES = {"smolvlm": {}, "qwen3-vl": {"name": "tiny-random-qwen3-vl", "dialect": "mobile_use"}}
 
-def tiny_policy(runtime=None, **settings):
+
+def tiny_policy(runtime=None, tuning="lora", **settings):
     """The adapter starts away from zero, so that it shows in outputs and all its weights get gradients."""
     model = Model(
         **{"name": "tiny-random", "precision": "fp32", "max_pixels": 128**2, "max_answer_tokens": 24} | settings
     )
-    policy = new_policy(model, rank=4, alpha=8, seed=0, runtime=runtime)
+    policy = new_policy(model, Sft(tuning=tuning, lora_rank=4, lora_alpha=8), runtime)
     with torch.no_grad():
-        for weight in policy.trainable().values():
+        for weight in policy.trainable().values() if policy.adapter else ():
             weight.normal_(std=0.05)
     return policy
 
@@ -43,7 +44,7 @@ OBSERVATIONS = [
 
 @contextmanager
 def stock(policy):
-    policy.model.set_attn_implementation({"text_config": "eager"})
+    policy.model.set_attn_implementation({"text_config": "sdpa"})
     try:
         yield policy.model
     finally:
@@ -52,20 +53,21 @@ def stock(policy):
 
 def stock_inputs(policy, seen):
     """From the processor and its chat template alone, as the model card would have it."""
-    text = render_prompt(seen.goal, seen.history, seen.size, None, seen.can_open)
-    message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
-    chat = policy.processor.apply_chat_template([message], add_generation_prompt=True)
-    options = image_options(policy.processor, policy.settings.max_pixels)
-    inputs = policy.processor(text=chat, images=[seen.image()], return_tensors="pt", **options)
-    return {name: inputs[name].to(policy.device) for name in ("input_ids", "pixel_values")}
+    text = policy.dialect.render_prompt(seen.goal, seen.history, seen.size, None, seen.can_open)
+    messages = policy.dialect.messages({"type": "image"}, text)
+    chat = policy.processor.apply_chat_template(messages, add_generation_prompt=True)
+    options = policy.family.image_options(policy.processor, policy.settings.max_pixels)
+    inputs = policy.processor(text=chat, images=[seen.image()], return_tensors="pt", **options).to(policy.device)
+    return {name: tensor for name, tensor in inputs.items() if not name.endswith("attention_mask")}
 
 
 def stock_log_probs(policy, seen, answer, temperature=1.0):
     inputs, answer = stock_inputs(policy, seen), torch.tensor([answer], device=policy.device)
-    ids = torch.cat([inputs["input_ids"], answer], dim=1)
-    logits = (
-        policy.model(**inputs | {"input_ids": ids}, use_cache=False).logits[0, -answer.numel() - 1 : -1] / temperature
-    )
+    inputs["input_ids"] = torch.cat([inputs["input_ids"], answer], dim=1)
+    if "mm_token_type_ids" in inputs:
+        inputs["mm_token_type_ids"] = torch.cat([inputs["mm_token_type_ids"], torch.zeros_like(answer)], dim=1)
+    with torch.autocast(policy.device.type, torch.bfloat16, enabled=policy.dtype == torch.bfloat16):
+        logits = policy.model(**inputs, use_cache=False).logits[0, -answer.numel() - 1 : -1].float() / temperature
     logits[:, policy.tokens.banned] = -torch.inf
     return logits.log_softmax(1).gather(1, answer.T)[:, 0]
 

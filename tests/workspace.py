@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -19,14 +20,14 @@ OPEN_GATE = dict.fromkeys(["trap_sr", "family_sr", "general_sr", "control_ratio"
 
 
 class Workspace:
-    def __init__(self, parent):
+    def __init__(self, parent, profile="smoke"):
         self.folder = parent / "my workspace"
         identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         private = {"DVC_SITE_CACHE_DIR": str(parent / "dvc"), "PREFECT_HOME": str(parent / "prefect")}
         self.environment = {**os.environ, **identity, **private, "PATH": path}
         self.folder.mkdir()
-        self.run(NAME, "init", ".", "--profile", "smoke")
+        self.run(NAME, "init", ".", "--profile", profile)
         self.shipped = (self.folder / "params.yaml").read_text()
 
     def start(self, *command, output=subprocess.PIPE, **variables):
@@ -55,6 +56,11 @@ class Workspace:
 
     def read(self, path):
         return json.loads((self.folder / path).read_text())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def eventually(probe, seconds=600, pause=0.2):

@@ -1,6 +1,7 @@
 """Progress with time left: a bar on a terminal, plain lines anywhere else."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sized
 from typing import TypeVar
@@ -10,10 +11,17 @@ from tqdm import tqdm
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 20
+_silence = threading.Event()
+
+
+def be_silent() -> None:
+    """For all processes of a job but the first."""
+    _silence.set()
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    if not _silence.is_set():
+        tqdm.write(message, file=sys.stderr)
 
 
 def track(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:

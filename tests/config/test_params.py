@@ -29,7 +29,8 @@ def test_params_yaml_spells_out_the_defaults():
 def test_every_profile_loads_and_leaves_the_gate_alone(params_file, name):
     params, kept = switch(params_file, name)
     assert (params.profile, kept) == (name, [])
-    assert params.registration.gate == Params().registration.gate
+    ungated = {"control_ratio": 0, "control_steps": 0} if name == "paper" else {}  # the paper has no controls
+    assert params.registration.gate == Params().registration.gate.model_copy(update=ungated)
     assert switch(params_file, "laptop")[0] == Params()
 
 
@@ -42,7 +43,7 @@ def test_switching_profile_keeps_edits_and_comments(params_file):
 
 
 def test_an_unknown_profile_is_refused_with_the_choices(params_file):
-    with pytest.raises(InputError, match="choose from laptop, smoke"):
+    with pytest.raises(InputError, match="choose from laptop, paper, production, smoke"):
         switch(params_file, "smok")
 
 

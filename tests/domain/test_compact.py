@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faithful_agent.domain.actions import BACK, Action
-from faithful_agent.domain.compact import parse_answer, render_answer, render_prompt
+from faithful_agent.domain.dialects.compact import parse_answer, render_answer, render_prompt
 from tests.builders import SIZE, click
 from tests.strategies import actions
 

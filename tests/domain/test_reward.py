@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faithful_agent.domain.actions import BACK, HOME, Action, swipe
-from faithful_agent.domain.compact import Answer
+from faithful_agent.domain.answers import Answer
 from faithful_agent.domain.consistency import consistency
 from faithful_agent.domain.geometry import Box, square
 from faithful_agent.domain.reward import reward

@@ -6,11 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from faithful_agent.config.sft import Sft
+from faithful_agent.engine.optimiser import Optimiser
+from faithful_agent.policy.attention import ForestLayout
 from faithful_agent.policy.forest import pack
 from faithful_agent.policy.prompts import Prompt, Screen
 from faithful_agent.policy.sampling import sample
-from faithful_agent.policy.scoring import Completion, score
-from tests.tiny import OBSERVATIONS, gradients, observation, stock, stock_greedy, stock_log_probs, tiny_policy
+from faithful_agent.policy.scoring import Completion, micro_batches, score
+from tests.tiny import FAMILIES, OBSERVATIONS, gradients, observation, stock, stock_greedy, stock_log_probs, tiny_policy
 
 ANSWERS = ["I tap it.\ntap 50 50", "I tap it.\ntap 50 60", "I tap it.\ntap 50 50", "I", "I go back. " * 15]
 
@@ -21,14 +24,16 @@ def completions(policy, observations):
     return [(seen, Completion(prompt, answer)) for seen, prompt in pairs for answer in answers]
 
 
-def seeded(policy):
-    return torch.Generator(policy.device).manual_seed(0)
+both_families = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 
 
+@both_families
+@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-4), ("bf16", 0.1)])
 @pytest.mark.parametrize("checkpointing", [False, True])
-def test_log_probs_and_gradients_equal_the_stock_models(checkpointing):
-    policy = tiny_policy()
-    cases = completions(policy, OBSERVATIONS)
+def test_log_probs_and_gradients_equal_the_stock_models(family, precision, error, checkpointing):
+    policy = tiny_policy(precision=precision, **family)
+    cases = completions(policy, OBSERVATIONS[:3])
+    assert len({len(completion.prompt.screen.ids) for _, completion in cases}) == 2
     with stock(policy):
         expected = torch.cat([stock_log_probs(policy, seen, completion.ids, 0.7) for seen, completion in cases])
     weights = torch.randn_like(expected)
@@ -36,17 +41,20 @@ def test_log_probs_and_gradients_equal_the_stock_models(checkpointing):
     expected_gradients = gradients(policy)
 
     if checkpointing:
-        policy.model.activation_checkpointing_enable()
-        policy.model.train()
+        Optimiser(policy, Sft(gradient_checkpointing=True), updates=1)
+    passes = []
+    policy.model.get_decoder().layers[0].self_attn.register_forward_pre_hook(lambda *_: passes.append(1))
     ours = torch.cat(score(policy, [completion for _, completion in cases], 0.7))
     (weights * ours).mean().backward()
-    assert_close(ours, expected, atol=2e-4, rtol=0)
+    assert len(passes) == 1 + checkpointing
+    assert_close(ours, expected, atol=3 * error, rtol=0)
     assert expected_gradients.norm() > 0.1
-    assert_close(gradients(policy), expected_gradients, atol=1e-5, rtol=1e-3)
+    assert (gradients(policy) - expected_gradients).norm() < error * expected_gradients.norm()
 
 
-def test_greedy_sampling_equals_generate():
-    policy = tiny_policy()
+@both_families
+def test_greedy_sampling_equals_generate(family):
+    policy = tiny_policy(**family)
     with stock(policy):
         # A second stop id, picked so that rows finish at different lengths.
         policy.tokens.stops += (stock_greedy(policy, OBSERVATIONS[0])[5],)
@@ -56,11 +64,13 @@ def test_greedy_sampling_equals_generate():
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-4), ("bf16", 0.3)])
-def test_sampler_and_trainer_agree(precision, tolerance):
-    policy = tiny_policy(precision=precision, max_answer_tokens=40)
+@both_families
+def test_sampler_and_trainer_agree(family, precision, tolerance):
+    policy = tiny_policy(precision=precision, max_answer_tokens=40, **family)
+    policy.model.generation_config.update(do_sample=True, top_k=1, temperature=0.1)  # none of which may count
     policy.tokens.stops += tuple(range(10, 20))
     prompts = policy.prompts(OBSERVATIONS)
-    groups = sample(policy, prompts, rollouts=6, temperature=0.8, generator=seeded(policy))
+    groups = sample(policy, prompts, rollouts=6, temperature=0.8, seeds=range(4))
     drawn = [(prompt, each) for prompt, group in zip(prompts, groups, strict=True) for each in group]
     scored = score(policy, [Completion(prompt, each.ids) for prompt, each in drawn], 0.8)
     assert len({len(each.ids) for _, each in drawn}) > 3
@@ -71,7 +81,7 @@ def test_sampler_and_trainer_agree(precision, tolerance):
 
 def test_rollouts_that_share_a_row_draw_independently():
     policy = tiny_policy(max_answer_tokens=2)
-    (group,) = sample(policy, policy.prompts(OBSERVATIONS[:1]), rollouts=3000, generator=seeded(policy))
+    (group,) = sample(policy, policy.prompts(OBSERVATIONS[:1]), rollouts=3000, seeds=[0])
     likeliest = max(group, key=lambda each: sum(each.log_probs))
     expected = 3000 * torch.tensor(likeliest.log_probs).sum().exp().item()
     assert sum(each.ids == likeliest.ids for each in group) == pytest.approx(expected, abs=4 * expected**0.5)
@@ -79,7 +89,39 @@ def test_rollouts_that_share_a_row_draw_independently():
     assert not {token for each in group for token in each.ids} & set(policy.tokens.banned)
 
 
-@given(st.lists(st.tuples(st.integers(0, 1), st.lists(st.integers(0, 2), min_size=1, max_size=5)), min_size=1))
+def test_a_prompts_draws_do_not_depend_on_its_batch():
+    policy = tiny_policy()
+    prompts = policy.prompts(OBSERVATIONS)
+    together, (alone,) = sample(policy, prompts, 4, seeds=[5, 6, 7, 8]), sample(policy, prompts[1:2], 4, seeds=[6])
+    assert [each.ids for each in together[1]] == [each.ids for each in alone]
+    assert [each.ids for each in together[0]] != [each.ids for each in together[3]]  # the same task, another seed
+
+
+def test_attention_grows_with_the_rollouts_and_not_with_their_square():
+    def pairs(rollouts):
+        screen = Screen(torch.zeros(2500, dtype=torch.long), torch.arange(2500)[None], {})
+        forest = pack([Prompt(screen, (first,) * 256) for first in range(rollouts)])
+        return sum(mask.visible.numel() for mask in ForestLayout(forest, torch.device("cpu")).masks)
+
+    assert (pairs(64) - pairs(16)) / 48 < 1.2 * 256 * (2500 + 256)
+
+
+sequences = st.lists(st.tuples(st.integers(0, 1), st.lists(st.integers(0, 2), min_size=1, max_size=5)), min_size=1)
+
+
+@given(sequences, st.integers(1, 30))
+def test_micro_batches_hold_each_completion_once_within_the_budget(sequences, budget):
+    screens = [Screen(torch.tensor([7, 9]), torch.tensor([[0, 1]]), {}) for _ in range(2)]
+    given = [Completion(Prompt(screens[at], tuple(text)), (1,)) for at, text in sequences]
+    parts = list(micro_batches(given, budget))
+    assert sorted(at for part in parts for at in part) == list(range(len(given)))
+    for part in parts:
+        inputs = [given[at].inputs for at in part]
+        assert len(pack(inputs).ids) <= budget or len(set(inputs)) == 1
+    assert len(parts) == 1 or len(pack([each.inputs for each in given]).ids) > budget
+
+
+@given(sequences)
 def test_a_forest_holds_each_distinct_prefix_once_and_shows_each_sequence_only_itself(sequences):
     screens = [Screen(torch.tensor([7 + at, 9]), torch.tensor([[0, 4]]), {}) for at in range(2)]
     forest = pack([Prompt(screens[at], tuple(text)) for at, text in sequences])

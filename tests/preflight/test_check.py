@@ -34,6 +34,15 @@ def test_a_new_workspace_is_in_order_and_its_steps_are_guessed_well(check, tmp_p
     assert int(re.search(r"about (\d+) recorded", found["steps"].text)[1]) == pytest.approx(len(steps), rel=0.25)
 
 
+def test_full_tuning_counts_its_saves(check, tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text('{"model_type": "qwen3_vl"}')
+    (tmp_path / "model.safetensors").write_bytes(bytes(10**7))
+    monkeypatch.setattr(checks.shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(10**8))
+    monkeypatch.setattr(checks, "_devices", lambda runner: "not asked")
+    shared = {"model": {"name": str(tmp_path)}, "runtime": {"vision_cache_gb": 0}}
+    assert [check(sft={"tuning": way}, **shared)["disk"].is_problem for way in ("lora", "full")] == [False, True]
+
+
 def test_one_pass_shows_every_problem(check, tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
     monkeypatch.setattr(checks.shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))

@@ -73,7 +73,7 @@ def compose_override():
     """What the stand-ins and the borrowing image need beyond docker/compose.yaml."""
     borrowed = {"volumes": [f"{LIBRARIES}:{LIBRARIES}:ro"]} if BORROWS else {}
     postgres = {"user": "postgres", "entrypoint": ["start-postgres"]}
-    return {"services": {"postgres": postgres, **{name: dict(borrowed) for name in ("mlflow", "prefect", "worker")}}}
+    return {"services": {"postgres": postgres, **{name: dict(borrowed) for name in ("mlflow", "prefect")}}}
 
 
 def _script(path, text):

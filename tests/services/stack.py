@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -16,15 +15,9 @@ from ruamel.yaml import YAML
 from faithful_agent.runners.container import COMMAND_LABEL, WORKSPACE_LABEL
 from faithful_agent.stack.compose import compose_command
 from tests.services import images
-from tests.workspace import NAME, OPEN_GATE, Workspace, eventually
+from tests.workspace import NAME, OPEN_GATE, Workspace, eventually, free_port
 
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Stack(Workspace):

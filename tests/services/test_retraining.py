@@ -19,8 +19,7 @@ from faithful_agent.store.records import read_records
 from faithful_agent.store.screenshots import Screenshots
 from tests.services.episodes import demo_objects
 from tests.services.proxy import proxy
-from tests.services.stack import free_port
-from tests.workspace import NAME, eventually
+from tests.workspace import NAME, eventually, free_port
 
 A_MINUTE = 60
 IMPATIENT = {"runtime": {"outage_seconds": 3}, "retrain": {"retries": 0}}
@@ -153,6 +152,8 @@ def test_a_cancelled_run_leaves_no_process_and_no_container(stack):
     idle = stack.worker_commands()
     run = stack.trigger()
     stack.at_work("sft")
+    leases = stack.service("prefect").exec_run("grep -rl resource_ids /home/agent/.prefect/concurrency_leases")
+    assert leases.exit_code == 0  # on a volume, where a reboot does not lose it
     stack.prefect("POST", f"/flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
     stack.ending(run, "Cancelled")
     eventually(lambda: stack.stage_containers() == [] and stack.worker_commands() == idle, seconds=60, pause=1)

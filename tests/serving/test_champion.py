@@ -95,6 +95,14 @@ def test_rollbacks_walk_back_through_the_champions(client):
         champion().rollback()
 
 
+def test_rollbacks_do_not_go_in_a_circle(client):
+    for version in (2, 3, 2):
+        champion().promote(version, equal)
+    champion().rollback()
+    with pytest.raises(InputError, match="version 2 was itself rolled back"):
+        champion().rollback()
+
+
 def test_only_a_person_brings_back_what_was_rolled_back(client):
     for version in (1, 2):
         champion().promote(version, equal)

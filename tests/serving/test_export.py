@@ -5,14 +5,14 @@ import pytest
 
 from faithful_agent import Contract
 from faithful_agent.domain.actions import BACK
-from faithful_agent.domain.compact import Answer
+from faithful_agent.domain.answers import Answer
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.checkpoint import save_checkpoint
 from faithful_agent.serving.export import Probe, export
 from faithful_agent.store import screenshots
 from faithful_agent.store.dataset import read_steps
 from tests.builders import picture
-from tests.tiny import tiny_policy
+from tests.tiny import FAMILIES, tiny_policy
 
 SCREENSHOT = screenshots.encode(picture())
 
@@ -20,7 +20,7 @@ SCREENSHOT = screenshots.encode(picture())
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory):
     policy, folder = tiny_policy(max_history=1), tmp_path_factory.mktemp("export") / "checkpoint"
-    save_checkpoint(folder, policy.adapter, policy.settings)
+    save_checkpoint(folder, policy)
     return folder
 
 
@@ -44,6 +44,14 @@ def test_merged_weights_answer_as_the_checkpoint_does(merged):
 def test_so_does_the_adapter(checkpoint, probe, tmp_path):
     assert export(checkpoint, tmp_path / "out", probe, adapter_only=True, min_agreement=1)["same_text"] == 3
     assert (tmp_path / "out/adapter_model.safetensors").exists()
+
+
+@pytest.mark.parametrize("tuning", ["lora", "full"])
+def test_so_does_qwen3_vl(probe, tmp_path, tuning):
+    save_checkpoint(tmp_path / "checkpoint", tiny_policy(tuning=tuning, **FAMILIES["qwen3-vl"]))
+    counts = export(tmp_path / "checkpoint", tmp_path / "out", probe, adapter_only=False, min_agreement=1)
+    assert counts["same_text"] == 3
+    assert Contract(tmp_path / "out").request(SCREENSHOT, "Go")["messages"][0]["role"] == "system"
 
 
 def test_an_export_that_answers_otherwise_leaves_nothing(checkpoint, probe, tmp_path):

@@ -11,7 +11,7 @@ from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.domain.secrets import redacted
 from faithful_agent.runners.lifeline import hold_lifeline
 
-_ENVIRONMENT = {
+ENVIRONMENT = {
     "DO_NOT_TRACK": "1",
     "DVC_NO_ANALYTICS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -43,7 +43,7 @@ app.command(hidden=True)(models.rescore)
 
 
 def main() -> None:
-    for name, value in _ENVIRONMENT.items():
+    for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     gc.set_threshold(100_000)  # at the default, collections take a quarter of the time that importing torch does
     hold_lifeline()

@@ -25,7 +25,7 @@ def up(with_build: bool = typer.Option(True, "--build/--no-build", help="Build t
     compose.compose_command()  # its absence is better learnt before a long build
     if with_build:
         build()
-    print(f"The stack is up.\n\n{compose.up(load_params(workspace.PARAMS).runtime)}")
+    print(f"The stack is up.\n\n{compose.up(load_params(workspace.PARAMS))}")
 
 
 @app.command()
@@ -34,4 +34,4 @@ def down() -> None:
     from faithful_agent.config.params import load_params
     from faithful_agent.stack import compose
 
-    compose.down(load_params(workspace.PARAMS).runtime)
+    compose.down(load_params(workspace.PARAMS))

@@ -8,7 +8,7 @@ class Model(Section):
 
     name: str = "HuggingFaceTB/SmolVLM-256M-Instruct"
     revision: str | None = None
-    dialect: Literal["compact"] = "compact"
+    dialect: Literal["compact", "mobile_use"] = "compact"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     max_pixels: PositiveCount = 262_144
     max_history: Count = 8

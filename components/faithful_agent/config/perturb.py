@@ -13,3 +13,4 @@ class Perturb(Section):
     seed: Seed = 0
     rates: Rates = Rates()
     control_rate: Fraction = 0.6
+    train_controls: bool = True

@@ -2,14 +2,21 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from faithful_agent.config.section import Amount, Fraction, PositiveAmount, PositiveCount
+from faithful_agent.config.section import Amount, Count, Fraction, PositiveAmount, PositiveCount, Section
 from faithful_agent.config.training import Training
+
+
+class Guae(Section):
+    anchors: bool = True
+    tempering: bool = True
 
 
 class Rft(Training):
     learning_rate: PositiveAmount = 4e-5
     batch_size: PositiveCount = 16
-    preset: Literal["guae", "grpo"] = "guae"
+    preset: Literal["guae", "grpo", "dapo", "gspo", "reinforce_pp"] = "guae"
+    guae: Guae = Guae()
+    resamples: Count = 3
     steps: PositiveCount = 12
     rollouts: PositiveCount = Field(default=8, ge=2)
     temperature: PositiveAmount = 1.0

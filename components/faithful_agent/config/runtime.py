@@ -1,7 +1,7 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from faithful_agent.config.section import Address, Amount, Count, PositiveAmount, PositiveCount, Section
 
@@ -17,8 +17,26 @@ class Docker(Section):
     mounts: list[str] = Field(default=[])
 
 
+class DeepSpeed(Section):
+    zero: Literal[2, 3] | None = None
+    config: str | None = None
+    processes: PositiveCount | None = None
+    hostfile: str | None = None
+    launcher_options: list[str] = Field(default=[])
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.zero or self.config)
+
+    @model_validator(mode="after")
+    def _spreads_only_when_on(self) -> Self:
+        if not self.is_on and (self.processes or self.hostfile):
+            raise ValueError("several processes take DeepSpeed; set `zero` or `config` too")
+        return self
+
+
 class Runtime(Section):
-    """Settings that change no result. DVC does not track them, so a change re-runs nothing."""
+    """Settings that change no result beyond rounding. DVC does not track them, so a change re-runs nothing."""
 
     cache_dir: str = ".cache"
     vision_cache_gb: Amount = 4
@@ -27,6 +45,8 @@ class Runtime(Section):
     experiment: str = "faithful-agent"
     s3_endpoint: Address | None = None
     outage_seconds: Amount = 120
+    checkpoint_minutes: Amount = 10
+    deepspeed: DeepSpeed = DeepSpeed()
     docker: Docker = Docker()
 
     @property

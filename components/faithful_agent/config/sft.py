@@ -1,3 +1,5 @@
+from typing import Literal
+
 from faithful_agent.config.section import PositiveAmount, PositiveCount
 from faithful_agent.config.training import Training
 
@@ -6,5 +8,6 @@ class Sft(Training):
     learning_rate: PositiveAmount = 8e-4
     batch_size: PositiveCount = 6
     epochs: PositiveAmount = 1.0
+    tuning: Literal["lora", "full"] = "lora"
     lora_rank: PositiveCount = 16
     lora_alpha: PositiveCount = 32

@@ -1,8 +1,13 @@
+from typing import ClassVar
+
 from faithful_agent.config.section import Fraction, PositiveAmount, PositiveCount, Section, Seed
 
 
 class Training(Section):
     """What SFT and RFT both set."""
+
+    # These trade speed for memory and change nothing but rounding, so a training resumes across a change.
+    FOR_MEMORY: ClassVar = {"micro_batch_tokens", "gradient_checkpointing", "answer_batch_size"}
 
     seed: Seed = 0
     learning_rate: PositiveAmount
@@ -11,5 +16,7 @@ class Training(Section):
     batch_size: PositiveCount
     tasks_per_screen: PositiveCount = 6
     micro_batch_tokens: PositiveCount = 1024
+    gradient_checkpointing: bool = False
+    answer_batch_size: PositiveCount = 96
     validations: PositiveCount = 2
     validation_steps: PositiveCount = 256

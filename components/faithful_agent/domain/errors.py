@@ -1,4 +1,4 @@
-"""The two errors that get a message and no traceback."""
+"""The errors that get a message and no traceback."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,10 @@ from contextlib import contextmanager
 
 class InputError(ValueError):
     """Bad input or settings. The message names the place, the cause and the remedy."""
+
+
+class NotFiniteError(InputError):
+    """A model's numbers have overflowed."""
 
 
 class PassingError(RuntimeError):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from faithful_agent.domain.compact import Answer
+from faithful_agent.domain.answers import Answer
 from faithful_agent.domain.consistency import consistency
 from faithful_agent.domain.steps import Step
 from faithful_agent.domain.strict import matches, same_type

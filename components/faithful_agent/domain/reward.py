@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from faithful_agent.domain.actions import Action
-from faithful_agent.domain.compact import Answer
+from faithful_agent.domain.answers import Answer
 from faithful_agent.domain.consistency import consistency
 from faithful_agent.domain.geometry import Point
 from faithful_agent.domain.steps import Step

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from faithful_agent.domain.compact import Answer
+from faithful_agent.domain.answers import Answer
 from faithful_agent.policy.policy import Policy
 from faithful_agent.policy.prompts import Observation
 from faithful_agent.policy.sampling import sample

@@ -29,13 +29,23 @@ def _attention(
 AttentionInterface.register(IMPLEMENTATION, _attention)
 
 
-def masked_attention(query: Tensor, key: Tensor, value: Tensor, visible: Tensor, scale: float) -> Tensor:
-    """`visible` is [batch, queries, keys]. Heads that share a key head become extra queries, so keys are not copied."""
-    batch, heads, queries, _ = query.shape
-    group = heads // key.shape[1]
-    folded = query.reshape(batch, key.shape[1], group * queries, -1)
-    mask = visible.repeat(1, group, 1)[:, None]
-    return scaled_dot_product_attention(folded, key, value, mask, scale=scale).reshape(batch, heads, queries, -1)
+class Mask:
+    """Which keys each query sees. All layers share the one tensor that the attention kernel wants of it."""
+
+    def __init__(self, visible: Tensor) -> None:
+        self.visible = visible  # [batch, queries, keys]
+        self._bias: Tensor | None = None
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        """Heads that share a key head become extra queries, so keys are not copied."""
+        batch, heads, queries, _ = query.shape
+        group = heads // key.shape[1]
+        if self._bias is None:
+            hidden = ~self.visible.repeat(1, group, 1)[:, None]
+            self._bias = torch.zeros_like(hidden, dtype=value.dtype).masked_fill_(hidden, -torch.inf)
+        folded = query.reshape(batch, key.shape[1], group * queries, -1)
+        attended = scaled_dot_product_attention(folded, key, value, self._bias, scale=scale)
+        return attended.reshape(batch, heads, queries, -1)
 
 
 class ForestLayout:
@@ -49,15 +59,16 @@ class ForestLayout:
         nodes = torch.arange(len(forest.ids))
         self._block = 128 if device.type == "cpu" else 1024
         keys = []
-        self._visible = []
+        self.masks = []
         for queries in nodes.split(self._block):
             seen = nodes[(nodes <= queries[-1]) & (forest.ends > queries[0])]
             keys.append(seen)
-            self._visible.append(((seen <= queries[:, None]) & (queries[:, None] < forest.ends[seen]))[None].to(device))
+            visible = (seen <= queries[:, None]) & (queries[:, None] < forest.ends[seen])
+            self.masks.append(Mask(visible[None].to(device)))
         self._keys = torch.cat(keys).to(device)
         self._key_counts = [len(seen) for seen in keys]
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         keys, values = (tensor.index_select(2, self._keys).split(self._key_counts, dim=2) for tensor in (key, value))
-        blocks = zip(query.split(self._block, dim=2), keys, values, self._visible, strict=True)
-        return torch.cat([masked_attention(*block, scale) for block in blocks], dim=2)
+        blocks = zip(self.masks, query.split(self._block, dim=2), keys, values, strict=True)
+        return torch.cat([mask.attend(q, k, v, scale) for mask, q, k, v in blocks], dim=2)

@@ -9,12 +9,12 @@ from faithful_agent.config.model import Model
 from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.store.digest import digest
 
-TINY = "tiny-random"
+TINY = ("tiny-random", "tiny-random-qwen3-vl")  # built on the spot
 
 
 def local_folder(settings: Model) -> Path | None:
     folder = Path(settings.name).expanduser()
-    return folder if settings.name != TINY and folder.is_dir() else None
+    return folder if settings.name not in TINY and folder.is_dir() else None
 
 
 def pin(settings: Model) -> Model:
@@ -22,8 +22,10 @@ def pin(settings: Model) -> Model:
 
     A model in the hub's local cache keeps its cached revision, so a push to the hub never starts a retraining unasked.
     """
-    if settings.name == TINY:
+    if settings.name in TINY:
         return settings
+    if settings.name.startswith("models:/"):
+        raise InputError(f"to train on from {settings.name}, `faithful-agent export` it and name that folder")
     folder = local_folder(settings)
     if folder and not (folder / "config.json").exists():
         raise InputError(f"{folder} is not a model: it has no config.json")

@@ -1,7 +1,7 @@
-"""A checkpoint: a stock peft adapter, and `checkpoint.json` with the base model and the way to prompt it."""
+"""A checkpoint: a stock peft adapter or whole model, and `checkpoint.json` with its base and the way to prompt it."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from faithful_agent.config.model import Model
 from faithful_agent.domain.errors import InputError
@@ -10,16 +10,29 @@ from faithful_agent.store.atomic import new_folder
 from faithful_agent.store.digest import digest
 from faithful_agent.store.manifest import Format
 
+if TYPE_CHECKING:  # reading a checkpoint's settings must not wait for torch
+    from faithful_agent.policy.policy import Policy
+
 CHECKPOINT = Format("checkpoint", version=1)
 BUNDLED_BASE = "base"  # a registered model carries a base that came from a folder, which others cannot reach
 
 
-def save_checkpoint(folder: Path, adapter: Any, settings: Model, **details: object) -> None:
+def save_checkpoint(folder: Path, policy: "Policy", **details: object) -> None:
     with new_folder(folder) as scratch:
-        adapter.peft_config["default"].base_model_name_or_path = settings.name
-        adapter.save_pretrained(scratch, save_embedding_layers=False)
-        (scratch / "README.md").unlink(missing_ok=True)  # peft's empty model card
-        CHECKPOINT.write(scratch, model=settings.model_dump(), **details)
+        if policy.adapter is None:
+            policy.model.save_pretrained(scratch)
+            policy.processor.save_pretrained(scratch)
+        else:
+            policy.adapter.peft_config["default"].base_model_name_or_path = policy.settings.name
+            policy.adapter.save_pretrained(scratch, save_embedding_layers=False)
+            (scratch / "README.md").unlink(missing_ok=True)  # peft's empty model card
+        tuning = "full" if policy.adapter is None else "lora"
+        CHECKPOINT.write(scratch, model=policy.settings.model_dump(), tuning=tuning, **details)
+
+
+def is_whole(checkpoint: Path) -> bool:
+    """Whether it was tuned in full, and so needs no base."""
+    return CHECKPOINT.read(checkpoint).get("tuning") == "full"
 
 
 def weights_of(checkpoint: Path) -> str:
@@ -32,8 +45,10 @@ def settings_of(checkpoint: Path) -> Model:
 
 
 def base_of(checkpoint: Path) -> Model:
-    """The settings that load exactly the base that the checkpoint was trained on."""
+    """The settings that load exactly the weights that the checkpoint's adapter, if it has one, goes on."""
     settings = settings_of(checkpoint)
+    if is_whole(checkpoint):
+        return settings.model_copy(update={"name": str(checkpoint)})
     if (checkpoint / BUNDLED_BASE).is_dir():
         return settings.model_copy(update={"name": str(checkpoint / BUNDLED_BASE)})
     if pin(settings).revision != settings.revision:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from faithful_agent.policy.attention import ForestLayout, masked_attention
+from faithful_agent.policy.attention import ForestLayout, Mask
 from faithful_agent.policy.forest import Forest
 
 _SPARE_SLOTS = 128
@@ -45,17 +45,20 @@ class DecodingLayout:
         self._row_sees = pad(self._row_sees[parents], (0, int(self._used.max()) - self._row_sees.shape[1]))
         self._row_sees[torch.arange(len(parents)), self._slot] = True
         # Empty seats see everything: their output is dropped, but an all-false mask would make it NaN.
-        self._visible = self._row_sees.new_ones(len(self._used), int(self._seat.max()) + 1, self._row_sees.shape[1])
-        self._visible[self._tree, self._seat] = self._row_sees
+        visible = self._row_sees.new_ones(len(self._used), int(self._seat.max()) + 1, self._row_sees.shape[1])
+        visible[self._tree, self._seat] = self._row_sees
+        self._mask = Mask(visible)
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         keys, values = self._store(layer, key, value)
         if self._prefill:
             return self._prefill.attend(layer, query, key, value, scale)
-        trees, seats, _ = self._visible.shape
+        trees, seats, _ = self._mask.visible.shape
+        if trees == 1:  # the rows are its seats
+            return self._mask.attend(query, keys, values, scale)
         seated = query.new_zeros(trees, query.shape[1], seats, query.shape[3])
         seated[self._tree, :, self._seat] = query[0].transpose(0, 1)
-        attended = masked_attention(seated, keys, values, self._visible, scale)
+        attended = self._mask.attend(seated, keys, values, scale)
         return attended[self._tree, :, self._seat].transpose(0, 1)[None]
 
     def _store(self, layer: int, key: Tensor, value: Tensor) -> Tensor:

@@ -46,6 +46,11 @@ def pack(sequences: Sequence[Prompt]) -> Forest:
     return Forest(torch.tensor(ids), torch.cat(positions, dim=1), torch.tensor(ends), list(by_screen), roots, paths)
 
 
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    differing = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differing, min(len(first), len(second)))
+
+
 def _branches(texts: list[tuple[int, ...]]) -> tuple[list[int], list[int], list[int], list[list[int]]]:
     """Token, depth and end of each node of one tree, and each text's path. Sorting gives the depth-first order."""
     tokens: list[int] = []
@@ -54,9 +59,8 @@ def _branches(texts: list[tuple[int, ...]]) -> tuple[list[int], list[int], list[
     paths: list[list[int]] = [[] for _ in texts]
     path: list[int] = []
     for at in sorted(range(len(texts)), key=texts.__getitem__):
-        text, shared = texts[at], 0
-        while shared < min(len(path), len(text)) and tokens[path[shared]] == text[shared]:
-            shared += 1
+        text = texts[at]
+        shared = shared_length([tokens[node] for node in path], text)
         path = paths[at] = [*path[:shared], *range(len(tokens), len(tokens) + len(text) - shared)]
         tokens += text[shared:]
         depths += range(shared, len(text))

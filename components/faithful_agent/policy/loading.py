@@ -6,43 +6,52 @@ from typing import Any
 import torch
 import transformers
 from peft import LoraConfig, PeftModel, get_peft_model
+from peft.tuners.lora import LoraLayer
 
 from faithful_agent.config.model import Model
 from faithful_agent.config.runtime import Runtime
+from faithful_agent.config.sft import Sft
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.agent import Agent
 from faithful_agent.policy.base_model import TINY, local_folder, pin
-from faithful_agent.policy.checkpoint import base_of
+from faithful_agent.policy.checkpoint import base_of, is_whole, settings_of
 from faithful_agent.policy.families.family import Family
+from faithful_agent.policy.families.qwen3_vl import QWEN3_VL
 from faithful_agent.policy.families.smolvlm import SMOLVLM
 from faithful_agent.policy.policy import Policy
 from faithful_agent.policy.tiny import build_tiny
 from faithful_agent.policy.vision_cache import VisionCache
 
-_FAMILIES = {"idefics3": SMOLVLM}
+_FAMILIES = {"idefics3": SMOLVLM, "qwen3_vl": QWEN3_VL}
 
 
-def new_policy(settings: Model, rank: int, alpha: int, seed: int, runtime: Runtime | None) -> Policy:
-    """The base model with a fresh LoRA adapter, for training."""
-    policy = _load_base(pin(settings), runtime, training=True)
-    torch.manual_seed(seed)
-    config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=policy.family.lora_targets)
-    policy.adapter = get_peft_model(policy.model, config).eval()
-    return policy
+def new_policy(model: Model, settings: Sft, runtime: Runtime | None) -> Policy:
+    """The base model, ready for its first training."""
+    return make_trainable(_load(pin(model), runtime, training=True), settings)
+
+
+def make_trainable(policy: Policy, settings: Sft) -> Policy:
+    if settings.tuning == "full":
+        return _unfrozen(policy)
+    torch.manual_seed(settings.seed)
+    config = LoraConfig(r=settings.lora_rank, lora_alpha=settings.lora_alpha, target_modules=policy.family.lora_targets)
+    return _adapted(policy, get_peft_model(policy.model, config))
 
 
 def trained_policy(checkpoint: Path, runtime: Runtime | None, training: bool = True) -> Policy:
-    policy = _load_base(base_of(checkpoint), runtime, training)
-    policy.adapter = PeftModel.from_pretrained(policy.model, checkpoint, is_trainable=training).eval()
-    return policy
+    policy = _load(settings_of(checkpoint), runtime, training, source=base_of(checkpoint))
+    if is_whole(checkpoint):
+        return _unfrozen(policy) if training else policy
+    adapter = PeftModel.from_pretrained(policy.model, checkpoint, is_trainable=training, torch_device="cpu")
+    return _adapted(policy, adapter)
 
 
 def load_agent(model: Model | Path, runtime: Runtime | None = None, batch_size: int = Agent.batch_size) -> Agent:
     """A base model or a checkpoint, ready to answer."""
     if isinstance(model, Model):
-        return Agent(_load_base(pin(model), runtime, training=False), batch_size)
+        return Agent(_load(pin(model), runtime, training=False), batch_size)
     policy = trained_policy(model, runtime, training=False)
-    if policy.model.get_input_embeddings().weight.dtype == torch.float32:  # in bf16, merging would change answers
+    if policy.adapter is not None and policy.dtype == torch.float32:  # in bf16, merging would change answers
         policy.adapter.merge_and_unload()
         policy.adapter = None
     return Agent(policy, batch_size)
@@ -61,17 +70,38 @@ def working_precision(settings: Model, device: torch.device, training: bool) -> 
     return _precision(settings, device) if training or device.type == "cuda" else torch.float32
 
 
-def _load_base(settings: Model, runtime: Runtime | None, training: bool) -> Policy:
+def _adapted(policy: Policy, adapter: Any) -> Policy:
+    policy.adapter = adapter.eval()
+    for layer in policy.model.modules():
+        if isinstance(layer, LoraLayer):  # it would cast each input up to fp32, for autocast to cast it down again
+            layer.cast_input_dtype_enabled = False
+    return policy
+
+
+def _unfrozen(policy: Policy) -> Policy:
+    """The vision tower stays frozen in full tuning too, which lets a screen be encoded once."""
+    policy.model.requires_grad_(True)
+    for module in policy.family.vision_modules(policy.model):
+        module.requires_grad_(False)
+    return policy
+
+
+def _load(settings: Model, runtime: Runtime | None, training: bool, source: Model | None = None) -> Policy:
     if runtime and runtime.threads:
         torch.set_num_threads(runtime.threads)
     device = best_device()
-    model, processor = read_base(settings, working_precision(settings, device, training))
+    model, processor = read_base(source or settings, working_precision(settings, device, training))
     family = family_of(model)
     for module in family.vision_modules(model):
-        module.to(_precision(settings, device))
+        _cast_weights(module, _precision(settings, device))
     model.requires_grad_(False).eval().to(device)
     cache = VisionCache(runtime.cache / "vision", runtime.vision_cache_gb * 1e9) if runtime else None
     return Policy(model, processor, family, settings, cache)
+
+
+def _cast_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:
+    for weight in module.parameters():  # `module.to` would round RoPE's frequencies too
+        weight.data = weight.data.to(dtype)
 
 
 def _precision(settings: Model, device: torch.device) -> torch.dtype:
@@ -88,10 +118,9 @@ def read_base(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
     """The stock model and its processor."""
     classes: Any = transformers
     classes.logging.disable_progress_bar()
-    if settings.name == TINY:
-        model, processor = build_tiny()
-        for weight in model.parameters():  # `model.to` would round RoPE's frequencies too
-            weight.data = weight.data.to(dtype)
+    if settings.name in TINY:
+        model, processor = build_tiny(settings.name)
+        _cast_weights(model, dtype)
         return model, processor
     check_architecture(settings)
     source, revision = _address(settings)
@@ -102,7 +131,7 @@ def read_base(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
 
 
 def check_architecture(settings: Model) -> None:
-    if settings.name == TINY:
+    if settings.name in TINY:
         return
     source, revision = _address(settings)
     architecture = transformers.PreTrainedConfig.get_config_dict(source, revision=revision)[0].get("model_type")

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from faithful_agent.config.model import Model
 from faithful_agent.domain.actions import Action
-from faithful_agent.domain.compact import Answer, parse_answer, render_answer, render_prompt
+from faithful_agent.domain.answers import Answer
+from faithful_agent.domain.dialects.table import DIALECTS
 from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.geometry import Size
 from faithful_agent.policy.attention import IMPLEMENTATION, Layout
@@ -29,13 +30,17 @@ _CHARACTERS_PER_TOKEN = 100  # no tokenizer packs more, so longer text is refuse
 class Policy:
     def __init__(self, model: Any, processor: Any, family: Family, settings: Model, cache: VisionCache | None) -> None:
         model.set_attn_implementation({"text_config": IMPLEMENTATION})
-        self.model = model  # the stock model; `adapter` is peft's wrapper around it
+        self.model = model  # the stock model; `adapter` is peft's wrapper around it, unless it is tuned in full
         self.adapter: Any = None
         self.processor = processor
         self.family = family
         self.settings = settings
-        self.tokens = Tokens(processor, model)
+        self.dialect = DIALECTS[settings.dialect]
+        self.tokens = Tokens(processor, model, self.dialect)
+        self.dtype: torch.dtype = model.get_input_embeddings().weight.dtype  # of the computation
         self.device: torch.device = model.device
+        if self.device.type == "cuda":  # cuDNN plans anew for each shape, and a forest's shapes never repeat
+            torch.backends.cuda.enable_cudnn_sdp(False)
         self._banned = torch.tensor(self.tokens.banned, device=self.device)
         self._cache = cache
         self._context: int = model.config.get_text_config().max_position_embeddings
@@ -51,13 +56,12 @@ class Policy:
         return [self._prompt(screens[observation.screenshot], observation) for observation in observations]
 
     def answer_ids(self, thought: str, action: Action, size: Size) -> tuple[int, ...]:
-        text = self.family.answer_prefix + render_answer(thought, action, size)
-        return (*self.tokens.encode(text), self.tokens.stops[0])
+        return self.tokens.encode_answer(self.family.answer_prefix + self.dialect.render_answer(thought, action, size))
 
     def read_answer(self, ids: Sequence[int], size: Size) -> Answer:
         text = self.tokens.decode(ids).strip()
         is_cut_off = ids[-1] not in self.tokens.stops
-        return Answer(text, text, None) if is_cut_off else parse_answer(text, size)
+        return Answer(text, text, None) if is_cut_off else self.dialect.parse_answer(text, size)
 
     def log_probs(
         self,
@@ -73,16 +77,18 @@ class Policy:
 
         `weights` stand in for the model's own of the same names, in this call alone.
         """
-        inputs = self.family.inputs(ids.to(self.device), positions.to(self.device), screens)
+        pictured = [screen for screen in screens if screen.features]
+        inputs = self.family.inputs(ids.to(self.device), positions.to(self.device), pictured)
         inputs |= {"layout": layout, "logits_to_keep": at.to(self.device), "use_cache": False}
-        # The adapter keeps fp32 weights for the optimiser; autocast lets it compute in the base model's precision.
-        is_bf16 = self.model.get_input_embeddings().weight.dtype == torch.bfloat16
-        with torch.autocast(self.device.type, torch.bfloat16) if is_bf16 else nullcontext():
+        # Trained weights are kept in fp32 for the optimiser; autocast lets them compute in the model's precision.
+        with torch.autocast(self.device.type, self.dtype) if self.dtype == torch.bfloat16 else nullcontext():
             if weights:
                 output = torch.func.functional_call(self.model, dict(weights), kwargs=inputs)
             else:
                 output = self.model(**inputs)
-        logits: Tensor = output.logits[0].float() / temperature
+        logits: Tensor = output.logits[0].to(torch.float32, copy=True)
+        if temperature != 1:
+            logits = logits.div_(temperature)
         return logits.index_fill_(1, self._banned, -torch.inf).log_softmax(dim=1)
 
     def _describe_encoder(self) -> str:
@@ -108,7 +114,9 @@ class Policy:
         actions = observation.history
         for kept in range(min(len(actions), self.settings.max_history), -1, -1):
             history = actions[len(actions) - kept :]
-            text = render_prompt(observation.goal, history, observation.size, instruction, observation.can_open)
+            text = self.dialect.render_prompt(
+                observation.goal, history, observation.size, instruction, observation.can_open
+            )
             if len(text) <= room * _CHARACTERS_PER_TOKEN and len(ids := self.tokens.encode(text)) <= room:
                 return Prompt(screen, ids + self.tokens.after_text)
         raise InputError(

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
+from faithful_agent.domain.errors import NotFiniteError
 from faithful_agent.policy.decoding import DecodingLayout
 from faithful_agent.policy.forest import pack
+from faithful_agent.policy.lean import lean_layers
 from faithful_agent.policy.policy import Policy
 from faithful_agent.policy.prompts import Prompt
 
@@ -17,18 +20,27 @@ class Sample:
     log_probs: tuple[float, ...]
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def sample(
     policy: Policy,
     prompts: Sequence[Prompt],
     rollouts: int = 1,
     temperature: float = 1.0,
-    generator: torch.Generator | None = None,
+    seeds: Sequence[int] | None = None,
 ) -> list[list[Sample]]:
-    """`rollouts` answers to each prompt; without a generator, the likeliest token is always taken.
+    """`rollouts` answers to each prompt; without `seeds`, the likeliest token is always taken.
 
+    A prompt's draws follow from its own seed, so they do not depend on its batch or on the process that has it.
     Rollouts that have been equal so far share one row of the batch, and draw independently from its distribution.
     """
+    with lean_layers(policy.model, policy.dtype):
+        samples = _generate(policy, prompts, rollouts, temperature, seeds)
+    return [samples[start : start + rollouts] for start in range(0, len(samples), rollouts)]
+
+
+def _generate(
+    policy: Policy, prompts: Sequence[Prompt], rollouts: int, temperature: float, seeds: Sequence[int] | None
+) -> list[Sample]:
     device, limit = policy.device, policy.settings.max_answer_tokens
     forest = pack(prompts)
     layout = DecodingLayout(forest, device)
@@ -41,11 +53,12 @@ def sample(
     row = going // rollouts  # the row that each of them reads
     ids = torch.full((len(going), limit), -1, device=device)
     chosen_log_probs = torch.zeros(len(going), limit, device=device)
+    dice = None if seeds is None else torch.cat([_uniform(rollouts, limit, seed) for seed in seeds]).to(device)
     for length in range(limit):
-        if generator is None:
+        if dice is None:
             token = log_probs.argmax(dim=1)[row]
         else:
-            token = log_probs.exp().multinomial(rollouts, replacement=True, generator=generator)[row, going % rollouts]
+            token = _draw(log_probs, row, going % rollouts, dice[going, length], rollouts)
         ids[going, length] = token
         chosen_log_probs[going, length] = log_probs[row, token]
 
@@ -59,10 +72,23 @@ def sample(
         log_probs = policy.log_probs(token, positions, (), layout, torch.arange(len(token)), temperature)
         row_position = row_position[parent] + 1
 
-    samples = [
+    if not chosen_log_probs.isfinite().all():
+        raise NotFiniteError("the model's output is not finite")
+    return [
         Sample(tuple(tokens[:length]), tuple(values[:length]))
         for tokens, values, length in zip(
             ids.tolist(), chosen_log_probs.tolist(), (ids >= 0).sum(1).tolist(), strict=True
         )
     ]
-    return [samples[start : start + rollouts] for start in range(0, len(samples), rollouts)]
+
+
+def _uniform(rollouts: int, length: int, seed: int) -> Tensor:
+    return torch.rand(rollouts, length, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
+
+
+def _draw(log_probs: Tensor, row: Tensor, seat: Tensor, dice: Tensor, seats: int) -> Tensor:
+    """For each rollout, the token at which its row's cumulative probability passes its throw."""
+    cumulative = log_probs.exp().cumsum(dim=1, dtype=torch.float64)
+    throws = cumulative.new_zeros(len(cumulative), seats)
+    throws[row, seat] = dice * cumulative[row, -1]
+    return torch.searchsorted(cumulative, throws, right=True)[row, seat].clamp(max=log_probs.shape[1] - 1)

@@ -1,18 +1,16 @@
 """Log-probabilities of given answers, with everything that they share computed once."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from faithful_agent.policy.attention import ForestLayout
-from faithful_agent.policy.forest import pack
+from faithful_agent.policy.forest import pack, shared_length
 from faithful_agent.policy.policy import Policy
 from faithful_agent.policy.prompts import Prompt, Screen
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,19 +40,22 @@ def score(
     return list(log_probs[row_of_token, tokens].split([len(completion.ids) for completion in completions]))
 
 
-def micro_batches(items: Sequence[T], completion: Callable[[T], Completion], max_tokens: int) -> Iterator[list[T]]:
-    """Whole screens' worth of items, up to `max_tokens` after sharing. A screen over that goes alone."""
-    by_screen: dict[Screen, list[T]] = {}
-    for item in items:
-        by_screen.setdefault(completion(item).prompt.screen, []).append(item)
-    batch: list[T] = []
+def micro_batches(completions: Sequence[Completion], max_tokens: int) -> Iterator[list[int]]:
+    """Indices, in parts of at most `max_tokens` after sharing. A screen is split only if it is over that by itself."""
+    by_screen: dict[Screen, list[int]] = {}
+    for at, completion in enumerate(completions):
+        by_screen.setdefault(completion.prompt.screen, []).append(at)
+    part: list[int] = []
     tokens = 0
-    for sharing in by_screen.values():
-        size = len(pack([completion(item).inputs for item in sharing]).ids)
-        if batch and tokens + size > max_tokens:
-            yield batch
-            batch, tokens = [], 0
-        batch += sharing
-        tokens += size
-    if batch:
-        yield batch
+    for screen, sharing in by_screen.items():
+        texts = sorted((completions[at].inputs.ids, at) for at in sharing)
+        costs = [len(screen.ids) + len(texts[0][0])]
+        costs += (len(text) - shared_length(before, text) for (before, _), (text, _) in pairwise(texts))
+        for number, ((text, at), cost) in enumerate(zip(texts, costs, strict=True)):
+            if part and cost and tokens + (cost if number else sum(costs)) > max_tokens:
+                yield part
+                part, tokens, cost = [], 0, len(screen.ids) + len(text)
+            part.append(at)
+            tokens += cost
+    if part:
+        yield part

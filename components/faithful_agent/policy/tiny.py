@@ -1,4 +1,4 @@
-"""A tiny SmolVLM with random weights, made of the real classes, for trying the plumbing offline."""
+"""Tiny models with random weights, made of the real classes, for trying the plumbing offline."""
 
 import zlib
 from typing import Any
@@ -8,58 +8,77 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-_SPECIAL = ["<pad>", "<end_of_utterance>", "<image>", "<fake_token_around_image>", "<global-img>"]
-_TILE, _PATCH, _MERGE = 64, 8, 2
-_TEMPLATE = (
+_CLASSES: Any = transformers
+_SHAPE = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+_SMOLVLM_TEMPLATE = (
     "{% for message in messages %}{{ message.role | capitalize }}:{% for part in message.content %}"
     "{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}<end_of_utterance>\n{% endfor %}"
     "{% if add_generation_prompt %}Assistant:{% endif %}"
 )
+_QWEN_TEMPLATE = (
+    "{% for message in messages %}{{ '<|im_start|>' + message.role + '\n' }}{% for part in message.content %}"
+    "{{ '<|vision_start|><|image_pad|><|vision_end|>' if part.type == 'image' else part.text }}{% endfor %}"
+    "{{ '<|im_end|>\n' }}{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
+)
 
 
-def build_tiny() -> tuple[Any, Any]:
+def build_tiny(name: str) -> tuple[Any, Any]:
     """The model and its processor, the same on every call."""
-    classes: Any = transformers
-    processor = _processor(classes)
-    shape = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
-    config = classes.Idefics3Config(
-        vision_config={**shape, "image_size": _TILE, "patch_size": _PATCH},
-        text_config={
-            **shape,
-            "model_type": "llama",
-            "num_key_value_heads": 2,
-            "vocab_size": len(processor.tokenizer),
-            "max_position_embeddings": 2048,
-            "pad_token_id": 0,
-        },
-        scale_factor=_MERGE,
-        image_token_id=_SPECIAL.index("<image>"),
-        pad_token_id=0,
-        tie_word_embeddings=False,
-    )
-    model = classes.Idefics3ForConditionalGeneration(config)
-    model.generation_config = classes.GenerationConfig(
-        eos_token_id=_SPECIAL.index("<end_of_utterance>"), pad_token_id=0
-    )
+    config, processor = tiny_qwen3_vl() if name.endswith("qwen3-vl") else _tiny_smolvlm()
+    model = _CLASSES.AutoModelForImageTextToText.from_config(config)
+    model.generation_config = _CLASSES.GenerationConfig(eos_token_id=1, pad_token_id=0)
     with torch.no_grad():
-        for name, weight in model.named_parameters():
+        for part, weight in model.named_parameters():
             if weight.dim() == 1:
-                weight.fill_(0 if name.endswith("bias") else 1)
+                weight.fill_(0 if part.endswith("bias") else 1)
             else:
                 # NumPy promises that this generator's stream never changes, and stored adapters need the same base.
-                noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(weight.shape)
-                gain = 3 if name.startswith("lm_head") else 1  # lets an adapter reach confident answers
+                noise = np.random.RandomState(zlib.crc32(part.encode())).standard_normal(weight.shape)
+                gain = 3 if part.startswith("lm_head") else 1  # lets an adapter reach confident answers
                 weight.copy_(torch.from_numpy(noise * gain / weight[0].numel() ** 0.5))
     return model, processor
 
 
-def _processor(classes: Any) -> Any:
-    vocabulary = [*_SPECIAL, *sorted(pre_tokenizers.ByteLevel.alphabet())]
+def _tiny_smolvlm() -> tuple[Any, Any]:
+    tile, patch, merge = 64, 8, 2
+    tokenizer = _tokenizer("<pad>", "<end_of_utterance>", "<image>", "<fake_token_around_image>", "<global-img>")
+    text = {"model_type": "llama", "num_key_value_heads": 2, "max_position_embeddings": 2048, "pad_token_id": 0}
+    config = _CLASSES.Idefics3Config(
+        vision_config={**_SHAPE, "image_size": tile, "patch_size": patch},
+        text_config={**_SHAPE, **text, "vocab_size": len(tokenizer)},
+        scale_factor=merge,
+        image_token_id=2,
+        pad_token_id=0,
+        tie_word_embeddings=False,
+    )
+    images = _CLASSES.Idefics3ImageProcessor(size={"longest_edge": tile}, max_image_size={"longest_edge": tile})
+    options = {"image_seq_len": (tile // patch // merge) ** 2, "chat_template": _SMOLVLM_TEMPLATE}
+    return config, _CLASSES.Idefics3Processor(images, tokenizer, **options)
+
+
+def tiny_qwen3_vl() -> tuple[Any, Any]:
+    """The config and the processor, which cuts images as the real one does."""
+    visual = ("image_pad", "video_pad", "vision_start", "vision_end")
+    tokenizer = _tokenizer(*(f"<|{name}|>" for name in ("endoftext", "im_end", *visual, "im_start")))
+    tokenizer.add_tokens(["<tool_call>", "</tool_call>"])
+    rope = {"rope_type": "default", "rope_theta": 10_000, "mrope_section": [4, 2, 2], "mrope_interleaved": True}
+    text = {"num_key_value_heads": 2, "head_dim": 16, "max_position_embeddings": 8192, "rope_parameters": rope}
+    tower = {"depth": 2, "hidden_size": 32, "intermediate_size": 64, "num_heads": 2, "num_position_embeddings": 64}
+    config = _CLASSES.Qwen3VLConfig(
+        vision_config={**tower, "out_hidden_size": _SHAPE["hidden_size"], "deepstack_visual_indexes": [0, 1]},
+        text_config={**_SHAPE, **text, "vocab_size": len(tokenizer) + 7},  # the real one has spare rows too
+        **{f"{name.removesuffix('_pad')}_token_id": at for at, name in enumerate(visual, 2)},
+    )
+    images = _CLASSES.Qwen2VLImageProcessor(patch_size=16, size={"shortest_edge": 64**2, "longest_edge": 4096**2})
+    videos = _CLASSES.Qwen3VLVideoProcessor()
+    return config, _CLASSES.Qwen3VLProcessor(images, tokenizer, videos, chat_template=_QWEN_TEMPLATE)
+
+
+def _tokenizer(*special: str) -> Any:
+    """A token for each byte. The first special token pads, and the second ends a turn."""
+    vocabulary = [*special, *sorted(pre_tokenizers.ByteLevel.alphabet())]
     backend = Tokenizer(models.BPE({token: at for at, token in enumerate(vocabulary)}, []))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
-    backend.add_special_tokens(_SPECIAL)
-    tokenizer = classes.PreTrainedTokenizerFast(tokenizer_object=backend, pad_token=_SPECIAL[0], eos_token=_SPECIAL[1])
-    images = classes.Idefics3ImageProcessor(size={"longest_edge": _TILE}, max_image_size={"longest_edge": _TILE})
-    tokens_per_tile = (_TILE // _PATCH // _MERGE) ** 2
-    return classes.Idefics3Processor(images, tokenizer, image_seq_len=tokens_per_tile, chat_template=_TEMPLATE)
+    backend.add_special_tokens(list(special))
+    return _CLASSES.PreTrainedTokenizerFast(tokenizer_object=backend, pad_token=special[0], eos_token=special[1])

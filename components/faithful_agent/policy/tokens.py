@@ -1,31 +1,29 @@
 """Text to ids and back, such that nothing a user writes can become a special token."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from tokenizers import Tokenizer
 
+from faithful_agent.domain.dialects.dialect import Dialect
+
 _PLACEHOLDER = "\ue000"
 
 
 class Tokens:
-    def __init__(self, processor: Any, model: Any) -> None:
+    def __init__(self, processor: Any, model: Any, dialect: Dialect) -> None:
         tokenizer = processor.tokenizer
-        chat = processor.apply_chat_template(
-            [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": _PLACEHOLDER}]}],
-            add_generation_prompt=True,
-        )
-        before, after = chat.split(_PLACEHOLDER)
+        messages = dialect.messages({"type": "image"}, _PLACEHOLDER)
+        before, after = processor.apply_chat_template(messages, add_generation_prompt=True).split(_PLACEHOLDER)
         self.before_text: str = before
         self.after_text = tuple(tokenizer.encode(after, add_special_tokens=False))
 
-        self._plain = Tokenizer.from_str(
-            json.dumps(
-                json.loads(tokenizer.backend_tokenizer.to_str())
-                | {"added_tokens": [], "truncation": None, "padding": None}
-            )
-        )
+        self._whole = tokenizer.backend_tokenizer
+        plain = json.loads(self._whole.to_str()) | {"added_tokens": [], "truncation": None, "padding": None}
+        self._plain = Tokenizer.from_str(json.dumps(plain))
+        self._markers = {text: at for text, at in tokenizer.get_added_vocab().items() if text in dialect.markers}
         # The token with which the chat template ends a turn comes first: it is the one that training teaches.
         declared = model.generation_config.eos_token_id
         ends = [self.after_text[0], tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])]
@@ -33,11 +31,18 @@ class Tokens:
         # A sampled image placeholder would be taken for an image, and ids past the tokenizer's end spell nothing.
         special = {at for at, token in tokenizer.added_tokens_decoder.items() if token.special}
         unspelt = range(len(tokenizer), model.config.get_text_config().vocab_size)
-        self.banned = sorted({*special, model.config.image_token_id, *unspelt}.difference(self.stops))
+        allowed = {*self.stops, *self._markers.values()}
+        self.banned = sorted({*special, model.config.image_token_id, *unspelt} - allowed)
 
     def encode(self, text: str) -> tuple[int, ...]:
         return tuple(self._plain.encode(text, add_special_tokens=False).ids)
 
+    def encode_answer(self, text: str) -> tuple[int, ...]:
+        """With the dialect's markers as the model's own tokens, and a stop."""
+        pieces = re.split(f"({'|'.join(map(re.escape, self._markers))})", text) if self._markers else [text]
+        encoded = ([self._markers[piece]] if piece in self._markers else self.encode(piece) for piece in pieces)
+        return (*(token for piece in encoded for token in piece), self.stops[0])
+
     def decode(self, ids: Sequence[int]) -> str:
-        text: str = self._plain.decode([token for token in ids if token not in self.stops])
+        text: str = self._whole.decode([token for token in ids if token not in self.stops], skip_special_tokens=False)
         return text

@@ -1,7 +1,11 @@
-"""Encoded screens on disk, shared by all stages. Past the size limit, the least recently used go first."""
+"""Encoded screens on disk, shared by all stages. Past the size limit, the least recently used go first.
+
+A screen is stored only where that pays. A GPU makes a large model's tens of megabytes faster than a disk takes them.
+"""
 
 import hashlib
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,14 +17,16 @@ from faithful_agent.policy.prompts import Screen
 from faithful_agent.store.atomic import write_bytes
 
 _LOW_WATER = 0.9  # evicting in bulk spares a listing of the folder on every write
+_RECOUNT = 0.01  # other processes write too, so the folder is counted again after this share of the limit
+_DISK_BYTES_PER_SECOND = 200e6  # to write them once and read them back
 
 
 class VisionCache:
     def __init__(self, folder: Path, max_bytes: float) -> None:
         self._folder = folder
         self._max_bytes = max_bytes
-        self._bytes = 0
-        self._evict(down_to=max_bytes)
+        self._bytes = self._counted = 0
+        self._make_room(0)
 
     def get(self, key: str, encode: Callable[[], Screen]) -> Screen:
         """`key` names everything that the screen depends on."""
@@ -29,24 +35,28 @@ class VisionCache:
             tensors = load(path.read_bytes())
             os.utime(path)
             return Screen(tensors.pop("ids"), tensors.pop("positions"), tensors)
+        start = time.perf_counter()
         screen = encode()
-        content = save({"ids": screen.ids, "positions": screen.positions, **screen.features})
-        if len(content) <= self._max_bytes:
-            if self._bytes + len(content) > self._max_bytes:
-                self._evict(down_to=_LOW_WATER * self._max_bytes - len(content))
+        size = sum(tensor.nbytes for tensor in screen.features.values())
+        if size < min(self._max_bytes / 2, (time.perf_counter() - start) * _DISK_BYTES_PER_SECOND):
+            content = save({"ids": screen.ids, "positions": screen.positions, **screen.features})
+            if self._bytes + len(content) > min(self._max_bytes, self._counted + _RECOUNT * self._max_bytes):
+                self._make_room(len(content))
             write_bytes(path, content)
             self._bytes += len(content)
         return screen
 
-    def _evict(self, down_to: float) -> None:
+    def _make_room(self, needed: int) -> None:
         entries = []
         for path in self._folder.glob("*.safetensors"):
             with suppress(FileNotFoundError):  # another process may be evicting too
                 status = path.stat()
                 entries.append((status.st_mtime_ns, status.st_size, path))
         self._bytes = sum(size for _, size, _ in entries)
-        for _, size, path in sorted(entries):
-            if self._bytes <= down_to:
-                break
-            path.unlink(missing_ok=True)
-            self._bytes -= size
+        if self._bytes + needed > self._max_bytes:
+            for _, size, path in sorted(entries):
+                if self._bytes + needed <= _LOW_WATER * self._max_bytes:
+                    break
+                path.unlink(missing_ok=True)
+                self._bytes -= size
+        self._counted = self._bytes

@@ -10,18 +10,18 @@ from pathlib import Path
 
 from dvc.repo import Repo
 from huggingface_hub import constants as hub
-from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
-from huggingface_hub.errors import HfHubHTTPError
 from rich.filesize import decimal
 
 from faithful_agent.config.ingest import PathSource, Source
 from faithful_agent.config.params import Params
+from faithful_agent.config.zero import zero_config
 from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.domain.secrets import redacted
-from faithful_agent.policy.base_model import TINY, local_folder, pin
-from faithful_agent.preflight.estimates import Extent, disk_needs, measure, workload
+from faithful_agent.policy.base_model import TINY, pin
+from faithful_agent.preflight.estimates import Extent, copies_of_weights, disk_needs, measure, weights_size, workload
 from faithful_agent.retraining.launch import check_server
 from faithful_agent.runners import choice
+from faithful_agent.runners.launcher import check_deepspeed
 from faithful_agent.runners.process import run_process
 from faithful_agent.tracking.connection import DATABASE, configured_uri, connect, patiently
 
@@ -37,17 +37,18 @@ def findings(params: Params, runner: str) -> Iterator[Finding]:
     """A problem stops no later check, so one pass shows them all."""
     params = params.model_copy(update={"runtime": params.runtime.model_copy(update={"outage_seconds": 0})})
     extents: list[Extent] = []
-    downloads: list[tuple[Path, float]] = []
+    for_the_model: list[tuple[Path, float]] = []
     checks: list[tuple[str, Callable[[], str]]] = [
         ("parameters", lambda: f"valid, from the {params.profile} profile"),
         *(("source", partial(_source, source, params, extents)) for source in params.ingest.sources),
-        ("model", lambda: _model(params, downloads)),
+        ("model", lambda: _model(params, for_the_model)),
         ("MLflow", lambda: _mlflow(params)),
         ("DVC remote", _remote),
         ("Prefect", _prefect),
         ("devices", lambda: _devices(runner)),
+        ("DeepSpeed", lambda: _deepspeed(params)),
         ("steps", lambda: workload(extents, params)),
-        ("disk", lambda: _disk([*disk_needs(extents, params), *downloads])),
+        ("disk", lambda: _disk([*disk_needs(extents, params), *for_the_model])),
     ]
     for subject, check in checks:
         try:
@@ -62,22 +63,19 @@ def _source(source: Source, params: Params, extents: list[Extent]) -> str:
     return f"{name}: {decimal(extent.size)}, about {extent.steps:,} steps"
 
 
-def _model(params: Params, downloads: list[tuple[Path, float]]) -> str:
+def _model(params: Params, needs: list[tuple[Path, float]]) -> str:
     from faithful_agent.policy.loading import check_architecture
 
     model = pin(params.model)
     check_architecture(model)
-    if model.name == TINY or local_folder(model):
+    if model.name in TINY:
         return model.name
-    weights = ("model.safetensors", "model.safetensors.index.json")
-    if any(isinstance(try_to_load_from_cache(model.name, name, revision=model.revision), str) for name in weights):
-        return f"{model.name} at {model.revision}, downloaded"
-    try:
-        size = get_hf_file_metadata(hf_hub_url(model.name, weights[0], revision=model.revision)).size or 0
-    except (HfHubHTTPError, OSError):
-        return f"{model.name} at {model.revision}, to be downloaded; its size is not in the disk estimate"
-    downloads.append((Path(hub.HF_HUB_CACHE), size))
-    return f"{model.name} at {model.revision}, {decimal(size)} to download"
+    size, is_here = weights_size(model)
+    needs.append((Path(), size * copies_of_weights(params)))
+    if not is_here:
+        needs.append((Path(hub.HF_HUB_CACHE), size))
+    amount = decimal(size) if size else "an unknown size, which the disk estimate lacks"
+    return f"{model.name} at {model.revision}, {amount}" + ("" if is_here else ", to be downloaded")
 
 
 def _mlflow(params: Params) -> str:
@@ -115,6 +113,13 @@ def _devices(runner: str) -> str:
     if done.code:
         raise InputError(done.complaint)
     return f"{done.last_lines[-1]} ({runner} runner)"
+
+
+def _deepspeed(params: Params) -> str:
+    if not params.runtime.deepspeed.is_on:
+        return "off, so one process trains"
+    check_deepspeed(params.runtime.deepspeed)
+    return f"ZeRO-{zero_config(params.runtime.deepspeed)['zero_optimization']['stage']}"
 
 
 def _disk(needs: list[tuple[Path, float]]) -> str:

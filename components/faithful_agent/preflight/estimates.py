@@ -1,15 +1,22 @@
 """How many steps a run will have and how much disk it will take, guessed from listings without reading any data."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+from huggingface_hub.errors import HfHubHTTPError
+
 from faithful_agent.config.ingest import DemoSource, Source
+from faithful_agent.config.model import Model
 from faithful_agent.config.params import Params
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.errors import InputError
+from faithful_agent.policy.base_model import local_folder
 from faithful_agent.store.s3 import S3Source
 from faithful_agent.store.sources import is_log, is_s3, source_files
 
@@ -17,6 +24,7 @@ _STEPS_PER_PHONE, _BYTES_PER_DEMO_STEP = 17, 4000
 _BYTES_PER_SHARD_STEP = 600_000  # AndroidControl has 84,000 steps in 50 GB
 _SHARD = re.compile(r"-\d{5}-of-\d{5}|\.tfrecord")
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp")
+_ADAPTER_SHARE = 0.02
 _SUITABLE = 0.45  # the share of steps from which a family can make a trap, on the demo phone
 
 
@@ -73,6 +81,26 @@ def _train_share(params: Params) -> float:
         return 1 - params.ingest.validation_share - params.ingest.test_share
     phones = sum(demo.train_phones + demo.validation_phones + demo.test_phones for demo in demos)
     return sum(demo.train_phones for demo in demos) / max(phones, 1)
+
+
+def weights_size(model: Model) -> tuple[int, bool]:
+    """In bytes, or 0 if the hub does not say; and whether they are on this disk."""
+    folder = local_folder(model) or Path(hf_hub_download(model.name, "config.json", revision=model.revision)).parent
+    if files := list(folder.glob("*.safetensors")):
+        return sum(file.stat().st_size for file in files), True
+    with suppress(HfHubHTTPError, OSError):
+        index = Path(hf_hub_download(model.name, "model.safetensors.index.json", revision=model.revision))
+        return int(json.loads(index.read_bytes())["metadata"]["total_size"]), False
+    with suppress(HfHubHTTPError, OSError):
+        address = hf_hub_url(model.name, "model.safetensors", revision=model.revision)
+        return get_hf_file_metadata(address).size or 0, False
+    return 0, False
+
+
+def copies_of_weights(params: Params) -> float:
+    """A save is seven times the trained weights, and two overlap. Each stage's result stands three times."""
+    trained = 1 if params.sft.tuning == "full" else _ADAPTER_SHARE
+    return trained * (2 * 7 + 2 * 3)
 
 
 def disk_needs(extents: list[Extent], params: Params) -> list[tuple[Path, float]]:

@@ -36,7 +36,7 @@ def read_pipeline() -> Pipeline:
     return Pipeline({name: needs.get(name, []) for name in order}, outputs, remote)
 
 
-def reproduce(stage: str, runner: str, log: Log) -> bool:
+def reproduce(stage: str, runner: str, log: Log, force: bool = False) -> bool:
     """Bring one stage up to date, and say whether it had to run."""
 
     def log_news(line: str) -> None:
@@ -45,7 +45,8 @@ def reproduce(stage: str, runner: str, log: Log) -> bool:
         ):
             log(line)
 
-    done = run_process(["dvc", "repro", "--single-item", stage], log_news, {choice.VARIABLE: runner})
+    command = ["dvc", "repro", "--single-item", *(["--force"] if force else []), stage]
+    done = run_process(command, log_news, {choice.VARIABLE: runner})
     if done.code:
         # DVC has one exit code for every failure, and tells the stage's own only in words.
         is_bad_input = re.search(r"exited with 2$", "\n".join(done.last_lines), re.MULTILINE)

@@ -17,6 +17,7 @@ from faithful_agent.runners.choice import chosen_runner, wants_gpu
 from faithful_agent.runners.process import Log
 from faithful_agent.runners.rescore import rescored
 from faithful_agent.store import workspace
+from faithful_agent.store.digest import digest
 from faithful_agent.store.locks import exclusive
 
 
@@ -99,11 +100,12 @@ class Retraining:
             return Ending(
                 "Failed", message, ending_page("Failed", message, link if link != self._earlier_link else None)
             )
+        if not self._held_back:
+            self._reported = novelty.current_standing(self._params)
         if self._held_back or not self._has_news:
             message = self._held_back or "Nothing has changed since the last verdict."
             return Ending("NothingNew", message, ending_page("Nothing new", message))
 
-        self._reported = novelty.current_standing(self._params)
         gate, metrics = (json.loads(file.read_bytes()) for file in (workspace.GATE, workspace.METRICS))
         if gate["passed"]:
             name = "Registered"
@@ -143,8 +145,18 @@ class Retraining:
 
     def _reproduce(self, stage: str, runner: str, log: Log) -> bool:
         ran = dvc.reproduce(stage, runner, log)
-        self._has_judged |= ran and stage == "register"
+        if stage == "register":
+            if not ran and self._is_registered_elsewhere():
+                log("The version that passed the gate is not in this MLflow, so it is registered again.")
+                ran = dvc.reproduce(stage, runner, log, force=True)
+            self._has_judged |= ran
         return ran
+
+    def _is_registered_elsewhere(self) -> bool:
+        from faithful_agent.tracking.registry import holds
+
+        version, name = json.loads(workspace.GATE.read_bytes())["version"], self._params.registration.name
+        return bool(version) and not holds(self._params.runtime, name, version, digest(workspace.CHECKPOINTS["rft"]))
 
     def _promote_version(self, version: int, runner: str, log: Log) -> None:
         from faithful_agent.serving.champion import Champion, NotPromotedError

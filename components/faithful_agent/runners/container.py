@@ -1,6 +1,7 @@
 """What a container is given: files at the paths that they have on the host, variables, and perhaps GPUs."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def container_options(command: list[str], params: Params, gpu: bool) -> dict[str
         "user": f"{os.getuid()}:{os.getgid()}",
         "group_add": [str(group) for group in os.getgroups()],
         "environment": environment,
-        "mounts": _mounts(params, environment),
+        "mounts": mounts(params, _credentials(environment)),
         "tmpfs": {environment["HOME"]: "exec,mode=1777"},
         "network": os.environ.get(_STACK_NETWORK) or settings.network,
         "labels": {WORKSPACE_LABEL: str(Path.cwd()), COMMAND_LABEL: " ".join(command)},
@@ -50,6 +51,11 @@ def container_options(command: list[str], params: Params, gpu: bool) -> dict[str
     else:
         environment["NVIDIA_VISIBLE_DEVICES"] = "void"  # a CUDA image asks for all, and some engines oblige
     return options
+
+
+def home() -> str:
+    """An empty home at the host's path lets `~` in params.yaml mean the same inside."""
+    return "/home/agent" if Path.home() in (Path("/"), Path("/tmp"), Path.cwd()) else str(Path.home())
 
 
 def _gpus(settings: Docker) -> DeviceRequest | None:
@@ -70,13 +76,11 @@ def _environment(settings: Docker) -> dict[str, str]:
     }
     if token := get_token():
         passed["HF_TOKEN"] = token
-    # An empty home at the host's path lets `~` in params.yaml mean the same inside.
-    home = Path.home() if Path.home() not in (Path("/"), Path("/tmp"), Path.cwd()) else Path("/home/agent")
-    own = {"HOME": str(home), "XDG_CACHE_HOME": "/tmp/cache", "HF_HUB_CACHE": _absolute(hub.HF_HUB_CACHE)}
+    own = {"HOME": home(), "XDG_CACHE_HOME": "/tmp/cache", "HF_HUB_CACHE": _absolute(hub.HF_HUB_CACHE)}
     return passed | own | {lifeline.VARIABLE: "1"}
 
 
-def _mounts(params: Params, environment: dict[str, str]) -> list[Mount]:
+def mounts(params: Params, also: Iterable[Path] = ()) -> list[Mount]:
     written = [params.runtime.cache, Path(hub.HF_HUB_CACHE)]
     for folder in written:
         folder.mkdir(parents=True, exist_ok=True)
@@ -84,15 +88,15 @@ def _mounts(params: Params, environment: dict[str, str]) -> list[Mount]:
         *_local_sources(params),
         *filter(None, [local_folder(params.model)]),
         *map(Path, params.runtime.docker.mounts),
-        *_credentials(environment),
+        *also,
     ]
-    mounts = {str(Path.cwd()): Mount(str(Path.cwd()), str(Path.cwd()), type="bind")}
+    found = {str(Path.cwd()): Mount(str(Path.cwd()), str(Path.cwd()), type="bind")}
     for path in (*written, *read):
         real = path.expanduser().resolve()
         for target in (str(real), _absolute(path)):  # they differ for a link
             if not Path(target).is_relative_to(Path.cwd()):
-                mounts.setdefault(target, Mount(target, str(real), type="bind", read_only=path not in written))
-    return list(mounts.values())
+                found.setdefault(target, Mount(target, str(real), type="bind", read_only=path not in written))
+    return list(found.values())
 
 
 def _credentials(environment: dict[str, str]) -> list[Path]:

@@ -52,7 +52,6 @@ def _track(name: str, params: Params) -> None:
 
 
 def _call(name: str, params: Params, tracked: "StageRun") -> None:
-    plot = ws.PLOTS / f"{name}.csv"
     match name.split("@"):
         case ["ingest"]:
             from faithful_agent.stages.ingest import stage as ingest
@@ -67,24 +66,18 @@ def _call(name: str, params: Params, tracked: "StageRun") -> None:
             from faithful_agent.stages.annotate import stage as annotate
 
             tracked.log(0, annotate.run(params.annotate, ws.DATASETS, ws.THOUGHTS))
-        case ["sft"]:
-            from faithful_agent.stages.sft import stage as sft
+        case ["sft" | "rft" | "predict", *_] if params.runtime.deepspeed.is_on:
+            from faithful_agent.runners.launcher import launch
 
-            out = ws.CHECKPOINTS["sft"]
-            sft.run(params.model, params.sft, params.runtime, ws.DATASETS, ws.THOUGHTS, out, plot, tracked.log)
-        case ["rft"]:
-            from faithful_agent.stages.rft import stage as rft
+            launch(name, params, tracked.log)
+        case ["sft" | "rft" | "predict", *_]:
+            from faithful_agent.runners.model_stages import run_model_stage
 
-            start, out = ws.CHECKPOINTS["sft"], ws.CHECKPOINTS["rft"]
-            rft.run(params.rft, params.runtime, ws.DATASETS, start, out, plot, tracked.log)
-        case ["predict", which]:
-            from faithful_agent.stages import predict
-
-            model = ws.CHECKPOINTS.get(which) or params.model
-            tracked.log(0, predict.run(model, params.predict, params.runtime, ws.DATASETS, ws.ANSWERS[which]))
+            run_model_stage(name, params, tracked.log)
         case ["evaluate"]:
             from faithful_agent.stages import evaluate
 
+            plot = ws.PLOTS / "evaluate.csv"
             tracked.log(0, evaluate.run(params.evaluate, ws.DATASETS, ws.ANSWERS, ws.METRICS, plot))
         case ["register"]:
             from faithful_agent.stages.register import stage as register

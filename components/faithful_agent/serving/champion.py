@@ -68,7 +68,10 @@ class Champion:
         target = self._tags(champion).get("replaced")
         if not target:
             raise InputError(f"version {champion} replaced no other; go to one with `faithful-agent promote VERSION`")
-        self._tags(int(target))  # it may have been deleted
+        if self._tags(int(target)).get("rolled_back") == "true":
+            raise InputError(
+                f"version {target} was itself rolled back; go to one with `faithful-agent promote VERSION`"
+            )
         self._tag(champion, rolled_back="true")
         self._move(int(target), "rollback", previous=champion)
         self._redeploy("rollback", int(target), champion)

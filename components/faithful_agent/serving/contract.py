@@ -11,7 +11,8 @@ from PIL import Image
 
 from faithful_agent.config.ingest import Limits
 from faithful_agent.domain.actions import history_from_json
-from faithful_agent.domain.compact import Answer, parse_answer, render_prompt
+from faithful_agent.domain.answers import Answer
+from faithful_agent.domain.dialects.table import DIALECTS
 from faithful_agent.domain.errors import InputError, located
 from faithful_agent.domain.geometry import Size
 from faithful_agent.store import screenshots
@@ -28,8 +29,9 @@ class Contract:
     def __init__(self, export: str | PathLike[str]) -> None:
         path = Path(export)
         self._terms = CONTRACT.read(path.parent if path == CONTRACT.path(path.parent) else path)
-        if self._terms["dialect"] != "compact":
+        if self._terms["dialect"] not in DIALECTS:
             raise InputError(f"{path} speaks the dialect {self._terms['dialect']!r}; upgrade faithful-agent")
+        self._dialect = DIALECTS[self._terms["dialect"]]
         self._reserved = re.compile("|".join(map(re.escape, self._terms["reserved_text"])))
 
     def request(
@@ -48,22 +50,22 @@ class Contract:
         with located("history"):
             actions = history_from_json(history, size)
         recent = actions[max(len(actions) - prompt["max_history"], 0) :]
-        text = render_prompt(goal, recent, size, instruction if prompt["show_instruction"] else None, can_open)
+        instruction = instruction if prompt["show_instruction"] else None
+        text = self._dialect.render_prompt(goal, recent, size, instruction, can_open)
         # A server would read a user's "<image>" as the token of that name.
         text = self._reserved.sub(lambda found: found[0][0] + _ZERO_WIDTH_SPACE + found[0][1:], text)
         # Sent upright and in RGB, as the model saw its screens in training.
         url = f"data:image/png;base64,{base64.b64encode(screenshots.encode(image)).decode()}"
-        content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
         return {
-            "messages": [{"role": "user", "content": content}],
+            "messages": self._dialect.messages({"type": "image_url", "image_url": {"url": url}}, text),
             "max_tokens": self._terms["generation"]["max_tokens"],
             "temperature": 0,
         }
 
     def parse(self, text: str, screenshot: bytes, cut_off: bool = False) -> dict[str, Any]:
         """`thought`, `text`, and `action` in the screenshot's pixels: None if it does not parse or was cut off."""
-        text = text.strip()
-        return (Answer(text, text, None) if cut_off else parse_answer(text, Size(*_picture(screenshot).size))).to_json()
+        text, size = text.strip(), Size(*_picture(screenshot).size)
+        return (Answer(text, text, None) if cut_off else self._dialect.parse_answer(text, size)).to_json()
 
 
 def _picture(screenshot: bytes) -> Image.Image:

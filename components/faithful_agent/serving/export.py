@@ -11,15 +11,15 @@ import transformers
 from peft import PeftModel
 
 from faithful_agent.config.model import Model
-from faithful_agent.domain import compact
 from faithful_agent.domain.actions import Action, swipe
-from faithful_agent.domain.compact import Answer
+from faithful_agent.domain.answers import Answer
+from faithful_agent.domain.dialects.table import DIALECTS
 from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.geometry import Point, Size
 from faithful_agent.domain.steps import Step
 from faithful_agent.domain.strict import matches
 from faithful_agent.policy.base_model import TINY, local_folder
-from faithful_agent.policy.checkpoint import BUNDLED_BASE, base_of, settings_of, weights_of
+from faithful_agent.policy.checkpoint import BUNDLED_BASE, base_of, is_whole, settings_of, weights_of
 from faithful_agent.policy.loading import best_device, family_of, load_agent, read_base, working_precision
 from faithful_agent.policy.prompts import Observation
 from faithful_agent.policy.tokens import Tokens
@@ -38,6 +38,8 @@ class Probe:
 
 def export(checkpoint: Path, out: Path, probe: Probe, adapter_only: bool, min_agreement: float) -> dict[str, int]:
     """Returns the check's counts. An export that fails the check leaves nothing."""
+    if adapter_only and is_whole(checkpoint):
+        raise InputError("this model was tuned in full and has no adapter; export it without --adapter")
     steps, screenshots, gated = probe.steps, probe.screenshots, probe.gated
     if gated is None:
         answers = load_agent(checkpoint).answer([Observation.of(step, screenshots) for step in steps], "ask the model")
@@ -68,7 +70,8 @@ def _write(checkpoint: Path, folder: Path, adapter_only: bool) -> dict[str, Any]
     base, settings = base_of(checkpoint), settings_of(checkpoint)
     dtype = working_precision(base, best_device(), training=False)
     model, processor = read_base(base, dtype)
-    tokens, image_options = Tokens(processor, model), family_of(model).image_options(processor, base.max_pixels)
+    tokens = Tokens(processor, model, DIALECTS[settings.dialect])
+    image_options = family_of(model).image_options(processor, base.max_pixels)
     images = processor.image_processor
     processor.image_processor = type(images).from_dict(images.to_dict() | image_options)
     model.generation_config = transformers.GenerationConfig(  # type: ignore[no-untyped-call]
@@ -79,13 +82,15 @@ def _write(checkpoint: Path, folder: Path, adapter_only: bool) -> dict[str, Any]
         suppress_tokens=tokens.banned,
     )
     origin = {"name": settings.name, "revision": settings.revision}
-    if adapter_only and (base.name == TINY or local_folder(base)):  # which nobody else could fetch
+    if adapter_only and (base.name in TINY or local_folder(base)):  # which nobody else could fetch
         origin = {"name": BUNDLED_BASE, "revision": None}
         model.save_pretrained(folder / BUNDLED_BASE)
         processor.save_pretrained(folder / BUNDLED_BASE)
     processor.save_pretrained(folder)
     model.generation_config.save_pretrained(folder)
-    if adapter_only:
+    if is_whole(checkpoint):
+        model.save_pretrained(folder)
+    elif adapter_only:
         for file in checkpoint.glob("adapter_*"):
             (folder / file.name).write_bytes(file.read_bytes())
     else:
@@ -104,17 +109,18 @@ def _write(checkpoint: Path, folder: Path, adapter_only: bool) -> dict[str, Any]
 
 
 def _prompt_terms(settings: Model) -> dict[str, Any]:
-    size = Size(1080, 2400)
+    dialect, size = DIALECTS[settings.dialect], Size(1080, 2400)
     history = [Action("open", text="Clock"), swipe("up", size)][: settings.max_history]
     instruction, tap = "Tap Timer" if settings.show_instruction else None, Action("click", Point(540, 390))
     return {
         "dialect": settings.dialect,
         "prompt": {"max_history": settings.max_history, "show_instruction": settings.show_instruction},
-        "description": compact.DESCRIPTION,
+        "description": dialect.description,
+        "system": dialect.system,
         "example": {
             "screen": size,
-            "prompt": compact.render_prompt("Open Timer in Clock", history, size, instruction, can_open=True),
-            "answer": compact.render_answer('I will tap "Timer".', tap, size),
+            "prompt": dialect.render_prompt("Open Timer in Clock", history, size, instruction, True),
+            "answer": dialect.render_answer('I will tap "Timer".', tap, size),
         },
     }
 

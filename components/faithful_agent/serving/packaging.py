@@ -1,4 +1,4 @@
-"""A checkpoint as an MLflow model: the adapter as it was evaluated, this library's code, and a signature."""
+"""A checkpoint as an MLflow model: the weights as they were evaluated, this library's code, and a signature."""
 
 import shutil
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from faithful_agent.policy.base_model import local_folder
-from faithful_agent.policy.checkpoint import BUNDLED_BASE, base_of
+from faithful_agent.policy.checkpoint import BUNDLED_BASE, base_of, is_whole
 from faithful_agent.store.manifest import Format
 
 REGISTERED_MODEL = Format("model", version=1)
@@ -40,7 +40,7 @@ def packaged(checkpoint: Path) -> Iterator[dict[str, Any]]:
     with TemporaryDirectory() as scratch:
         data = Path(scratch, DATA)
         shutil.copytree(checkpoint, data / ADAPTER)
-        if base := local_folder(base_of(checkpoint)):
+        if not is_whole(checkpoint) and (base := local_folder(base_of(checkpoint))):
             shutil.copytree(base, data / ADAPTER / BUNDLED_BASE, ignore=shutil.ignore_patterns(".*"))
         REGISTERED_MODEL.write(data)
         yield {

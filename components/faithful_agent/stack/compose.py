@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import boto3
 
-from faithful_agent.config.runtime import Runtime
+from faithful_agent.config.params import Params
 from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.runners.docker import engine
 from faithful_agent.stack import settings
@@ -18,17 +18,17 @@ from faithful_agent.store.outages import wait_out
 _BUCKETS = ("episodes", "dvc", "mlflow")
 
 
-def up(runtime: Runtime) -> str:
+def up(params: Params) -> str:
     """Start what is not running, and register the deployment. Returns where to go next."""
     engine()
-    stack = settings.write_settings(runtime.docker)
+    stack = settings.write_settings(params)
     try:
         _compose(stack, "up", "--detach")
     except PassingError:
         _wait_until_healthy(stack["COMPOSE_PROJECT_NAME"])  # a service's own last words say more than Compose does
         raise
     _wait_until_healthy(stack["COMPOSE_PROJECT_NAME"])
-    _make_buckets(stack, runtime.outage_seconds)
+    _make_buckets(stack, params.runtime.outage_seconds)
     _compose(stack, "exec", "-T", "worker", "prefect", "--no-prompt", "deploy", "--all")
     return (
         f"  Prefect   {settings.address(stack, 'PREFECT')}   (admin:PREFECT_PASSWORD, which is in {settings.STACK})\n"
@@ -38,11 +38,11 @@ def up(runtime: Runtime) -> str:
     )
 
 
-def down(runtime: Runtime) -> None:
+def down(params: Params) -> None:
     """The volumes stay."""
     if not settings.STACK.exists():
         raise InputError("this workspace has no stack; `faithful-agent stack up` starts one")
-    _compose(settings.write_settings(runtime.docker), "down")
+    _compose(settings.write_settings(params), "down")
 
 
 def compose_command() -> list[str]:

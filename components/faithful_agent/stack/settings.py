@@ -1,10 +1,11 @@
-"""The stack's three files of variables, in docker/. They hold passwords, so only their owner can read them.
+"""The stack's files in docker/. Three hold variables, passwords among them, so only their owner can read them.
 
 `.env` is Compose's, and `worker.env` the worker's own; what the user writes in them stays. `host.env` follows from
 them, for a shell on the host.
 """
 
 import hashlib
+import json
 import os
 import secrets
 import shlex
@@ -14,21 +15,25 @@ from pathlib import Path
 from dotenv import dotenv_values, set_key
 from huggingface_hub import constants as hub
 
-from faithful_agent.config.runtime import Docker
+from faithful_agent.config.params import Params
 from faithful_agent.domain.errors import InputError
+from faithful_agent.runners import container
 from faithful_agent.store import workspace
 
 STACK, WORKER, HOST = (workspace.DOCKER / name for name in (".env", "worker.env", "host.env"))
+MOUNTS = workspace.DOCKER / "compose.mounts.json"
+_COMPOSE_FILES = (workspace.DOCKER / "compose.yaml", MOUNTS, workspace.DOCKER / "compose.override.yaml")
+_OWN_S3 = "http://s3:8333"
 
 
-def write_settings(docker: Docker) -> dict[str, str]:
+def write_settings(params: Params) -> dict[str, str]:
     """Bring the files up to date. Returns Compose's variables."""
     socket = Path(os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://"))
     if not socket.is_socket():
         raise InputError(
             "the stack mounts the workspace, so it needs the Docker engine of this host; unset DOCKER_HOST"
         )
-    Path(hub.HF_HUB_CACHE).mkdir(parents=True, exist_ok=True)
+    _write_mounts(params)
     once = {
         "COMPOSE_PROJECT_NAME": f"faithful-agent-{hashlib.sha256(bytes(Path.cwd())).hexdigest()[:8]}",
         "PREFECT_PORT": "4200",
@@ -40,7 +45,8 @@ def write_settings(docker: Docker) -> dict[str, str]:
         },
     }
     always = {
-        "FAITHFUL_AGENT_IMAGE": docker.image,
+        "FAITHFUL_AGENT_IMAGE": params.runtime.docker.image,
+        "COMPOSE_FILE": os.pathsep.join(file.name for file in _COMPOSE_FILES if file.exists()),
         "WORKSPACE": str(Path.cwd()),
         "MODEL_CACHE": str(Path(hub.HF_HUB_CACHE).resolve()),
         "HOST_USER": f"{os.getuid()}:{os.getgid()}",
@@ -51,7 +57,7 @@ def write_settings(docker: Docker) -> dict[str, str]:
     _write(STACK, stack)
     keys = {"AWS_ACCESS_KEY_ID": stack["S3_ACCESS_KEY"], "AWS_SECRET_ACCESS_KEY": stack["S3_SECRET_KEY"]}
     if not WORKER.exists():
-        _write(WORKER, keys | {"AWS_ENDPOINT_URL": "http://s3:8333", "AWS_EC2_METADATA_DISABLED": "true"})
+        _write(WORKER, keys | {"AWS_ENDPOINT_URL": _OWN_S3, "AWS_EC2_METADATA_DISABLED": "true"})
 
     host = {
         "PREFECT_API_URL": f"{address(stack, 'PREFECT')}/api",
@@ -61,8 +67,9 @@ def write_settings(docker: Docker) -> dict[str, str]:
         "MLFLOW_ENABLE_PROXY_MULTIPART_DOWNLOAD": "false",
         "MLFLOW_ENABLE_PROXY_MULTIPART_UPLOAD": "false",
     }
-    if _read(WORKER).get("AWS_ENDPOINT_URL") == "http://s3:8333":
-        host |= keys | {"AWS_ENDPOINT_URL": address(stack, "S3")}
+    for name, value in _read(WORKER).items():  # so that `check` tries the worker's keys
+        if name.startswith("AWS_"):
+            host[name] = address(stack, "S3") if value == _OWN_S3 else value
     HOST.touch(mode=0o600)
     HOST.write_text("".join(f"export {name}={shlex.quote(value)}\n" for name, value in host.items()))
     return stack
@@ -70,6 +77,18 @@ def write_settings(docker: Docker) -> dict[str, str]:
 
 def address(stack: Mapping[str, str], service: str) -> str:
     return f"http://127.0.0.1:{stack[f'{service}_PORT']}"
+
+
+def _write_mounts(params: Params) -> None:
+    """The worker sees what a stage's container will."""
+    volumes = [
+        {"type": "bind", "source": mount["Source"], "target": mount["Target"], "read_only": mount["ReadOnly"]}
+        for mount in container.mounts(params)
+        if Path(mount["Source"]).exists()
+    ]
+    home = container.home()
+    worker = {"volumes": volumes, "tmpfs": [f"{home}:exec,mode=1777"], "environment": {"HOME": home}}
+    MOUNTS.write_text(json.dumps({"services": {"worker": worker}}, indent=2).replace("$", "$$"))
 
 
 def _read(file: Path) -> dict[str, str]:

@@ -5,8 +5,10 @@ from pathlib import Path
 from faithful_agent.config.model import Model
 from faithful_agent.config.predict import Predict
 from faithful_agent.config.runtime import Runtime
+from faithful_agent.engine import ranks
+from faithful_agent.engine.answering import answer_steps
+from faithful_agent.engine.memory import if_out_of_memory
 from faithful_agent.policy.loading import load_agent
-from faithful_agent.policy.prompts import Observation
 from faithful_agent.store.dataset import read_steps
 from faithful_agent.store.digest import digest
 from faithful_agent.store.predictions import write_predictions
@@ -19,7 +21,8 @@ def run(
     """`model` is a base model's settings or a checkpoint."""
     steps = list(read_steps(*datasets, split="test"))
     agent = load_agent(model, runtime, settings.batch_size)
-    answers = agent.answer([Observation.of(step, Screenshots(datasets)) for step in steps], f"predict@{out.stem}")
-    weights = digest(model) if isinstance(model, Path) else agent.policy.settings.revision
-    write_predictions(out, weights, {step.id: answer for step, answer in zip(steps, answers, strict=True)})
+    with if_out_of_memory("lower predict.batch_size"):
+        answers = answer_steps(agent, steps, Screenshots(datasets), f"predict@{out.stem}")
+    if ranks.is_first():
+        write_predictions(out, digest(model) if isinstance(model, Path) else agent.policy.settings.revision, answers)
     return {"steps": len(steps)}

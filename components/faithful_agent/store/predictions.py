@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from faithful_agent.domain.actions import Action
-from faithful_agent.domain.compact import Answer
+from faithful_agent.domain.answers import Answer
 from faithful_agent.store.records import read_records, write_records
 
 

@@ -27,6 +27,8 @@ RUN_ID = STATE / "run-id"
 RUN_LINK = STATE / "run-link"
 BACKLOG = STATE / "mlflow-backlog"
 LAST_VERDICT = STATE / "last-verdict.json"
+RESUME = STATE / "resume"
+JOBS = STATE / "jobs"
 LOCKS = STATE / "locks"
 
 # The output that stands for each stage's result. A step table names its screenshots by their hashes.

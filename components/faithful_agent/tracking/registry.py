@@ -7,10 +7,18 @@ from typing import Any
 
 import mlflow
 
-from faithful_agent.tracking.connection import patiently
+from faithful_agent.config.runtime import Runtime
+from faithful_agent.tracking.connection import connect, or_none, patiently
 from faithful_agent.tracking.runs import StageRun
 
 CANDIDATE = "candidate"
+
+
+def holds(runtime: Runtime, name: str, version: int, weights: str) -> bool:
+    """Whether the registry in use is the one in which these weights got this number."""
+    client = connect(runtime)
+    found = patiently(lambda: or_none(lambda: client.get_model_version(name, str(version))), runtime)
+    return found is not None and found.tags.get("weights") == weights
 
 
 @dataclass(frozen=True)

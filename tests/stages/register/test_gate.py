@@ -4,7 +4,7 @@ import pytest
 
 from faithful_agent.config.register import Gate, Register
 from faithful_agent.domain.actions import BACK
-from faithful_agent.domain.compact import Answer
+from faithful_agent.domain.answers import Answer
 from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.metrics import summarise
 from faithful_agent.stages.register.gate import quality_checks, size_checks

@@ -5,9 +5,11 @@ import torch
 from torch.testing import assert_close
 
 from faithful_agent import guae
+from faithful_agent.config.rft import Rft
 from faithful_agent.domain.reward import Reward
 from faithful_agent.stages.rft.diagnostics import diagnostics
-from faithful_agent.stages.rft.grpo import clipped_surrogate, grpo, k3
+from faithful_agent.stages.rft.grpo import grpo
+from faithful_agent.stages.rft.presets import k3, preset_of
 
 
 def test_guae_equals_the_reference(shared):
@@ -31,7 +33,26 @@ def test_guae_refuses_what_it_cannot_anchor(rewards):
         guae(torch.tensor(rewards))
 
 
+@pytest.mark.parametrize(
+    ("switches", "expected"),
+    [
+        ({"anchors": False, "tempering": False}, 1.0),
+        ({"tempering": False}, 0.25 / 0.15625**0.5),
+        ({"anchors": False}, 0.25 / 0.25**1.26303),  # the exponent is 1.5 - 0.7 * sigmoid(5 * (0.25 * sqrt(12) - 1))
+    ],
+)
+def test_guaes_two_ideas_switch_off_separately(switches, expected):
+    advantages = preset_of(Rft(guae=switches)).advantages(torch.tensor([[0.25, 0.75]]))
+    assert advantages[0].tolist() == pytest.approx([-expected, expected], rel=1e-4)
+
+
+def test_reinforce_pp_whitens_over_the_whole_batch():
+    advantages = preset_of(Rft(preset="reinforce_pp")).advantages(torch.tensor([[1.0, 1.0], [0.0, 0.0]]))
+    assert_close(advantages, torch.tensor([[1, 1], [-1, -1]]) * 0.75**0.5)
+
+
 def test_the_ratio_is_clipped_only_where_it_would_help():
+    clipped_surrogate = preset_of(Rft()).surrogate
     log_ratios, old = torch.tensor([0.5, 1.0, 2.0]).log(), torch.zeros(3)
     assert_close(clipped_surrogate(log_ratios, old, 1.0), torch.tensor([0.5, 1.0, 1.2]))
     assert_close(clipped_surrogate(log_ratios, old, -1.0), torch.tensor([-0.8, -1.0, -2.0]))

@@ -13,7 +13,7 @@ from faithful_agent.policy.families.family import Family
 from faithful_agent.policy.prompts import Screen
 
 
-def image_options(processor: Any, max_pixels: int) -> dict[str, Any]:
+def _image_options(processor: Any, max_pixels: int) -> dict[str, Any]:
     """One tile holds the whole screen; a budget of four or more tiles adds a grid of close-ups."""
     tile = processor.image_processor.max_image_size["longest_edge"]
     across = max(math.isqrt(max_pixels) // tile, 1)
@@ -25,7 +25,7 @@ def _vision_modules(model: Any) -> list[nn.Module]:
 
 
 def _encode(model: Any, processor: Any, text: str, image: Image.Image, max_pixels: int) -> Screen:
-    options = image_options(processor, max_pixels)
+    options = _image_options(processor, max_pixels)
     inputs = processor(text=text, images=[image], add_special_tokens=False, return_tensors="pt", **options)
     tower, connector = model.model.vision_model, model.model.connector
     tiles = inputs["pixel_values"][0].to(tower.device, tower.dtype)
@@ -46,7 +46,7 @@ SMOLVLM = Family(
     lora_targets=r".*text_model\.layers\.\d+\.(self_attn|mlp)\.\w+_proj",
     answer_prefix=" ",
     vision_modules=_vision_modules,
-    image_options=image_options,
+    image_options=_image_options,
     encode=_encode,
     inputs=_inputs,
 )

@@ -50,6 +50,18 @@ def code_fingerprint(entry: str) -> dict[str, dict[str, str]]:
     return {"modules": dict(sorted(modules.items())), "libraries": {name: version(name) for name in sorted(libraries)}}
 
 
+def _shape(node: object) -> object:
+    """The tree in a form that is the same under each Python, as `ast.dump` and `ast.unparse` are not."""
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.JoinedStr):
+        return "f", [part for part in map(_shape, node.values) if part != ""]
+    if isinstance(node, ast.AST):
+        fields = [(name, _shape(part)) for name, part in ast.iter_fields(node) if part not in ([], None)]
+        return type(node).__name__, fields
+    return [_shape(part) for part in node] if isinstance(node, list) else node
+
+
 def _file(name: str) -> Path | None:
     path = _ROOT.joinpath(*name.split(".")).with_suffix(".py")
     return path if path.is_file() else None
@@ -67,4 +79,4 @@ def _parse(source: str) -> _Module:
             imports.update([node.module, *(f"{node.module}.{alias.name}" for alias in node.names)])
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
             del node.body[0]
-    return _Module(hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16], frozenset(imports))
+    return _Module(hashlib.sha256(ascii(_shape(tree)).encode()).hexdigest()[:16], frozenset(imports))

@@ -40,10 +40,12 @@ def _perturb(
     by_screen: dict[tuple[str, str], list[Step]] = defaultdict(list)
     for step in steps:
         by_screen[step.split, step.screenshot].append(step)
-    for (_, screenshot), sharing in track(by_screen.items(), "perturb"):
+    for (split, screenshot), sharing in track(by_screen.items(), "perturb"):
         image = cache(partial(screenshots.image, screenshot))
+        has_controls = settings.train_controls or split == "test"
+        editing = settings if has_controls else settings.model_copy(update={"control_rate": 0})
         for family in EDIT_FAMILIES:
-            yield from Editor(family, image, settings, dataset, skipped).make([s for s in sharing if s.target])
+            yield from Editor(family, image, editing, dataset, skipped).make([s for s in sharing if s.target])
         for step in sharing:
             if draw(settings.seed, "goal_shift", step.id) < settings.rates.goal_shift:
                 try:

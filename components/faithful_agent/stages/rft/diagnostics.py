@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import stdev
 
 import torch
 from torch import Tensor
@@ -10,6 +11,10 @@ from faithful_agent.domain.reward import Reward
 
 _NEAR_ZERO = 0.01
 _BIN_EDGES = (-torch.inf, -2, -1, -0.5, -_NEAR_ZERO, _NEAR_ZERO, 0.5, 1, 2, torch.inf)
+
+
+def is_flat(group: Sequence[Reward]) -> bool:
+    return stdev(reward.total for reward in group) < _NEAR_ZERO
 
 
 def diagnostics(rewards: Sequence[Sequence[Reward]], advantages: Tensor) -> dict[str, float]:
@@ -25,7 +30,7 @@ def diagnostics(rewards: Sequence[Sequence[Reward]], advantages: Tensor) -> dict
         "reward_consistency": table("consistency"),
         "success_rate": right,
         "near_zero_advantages": advantages.abs() < _NEAR_ZERO,
-        "flat_groups": total.std(dim=1) < _NEAR_ZERO,
+        "flat_groups": torch.tensor([is_flat(group) for group in rewards]),
         "all_right_groups": right.all(dim=1),
         "all_wrong_groups": ~right.any(dim=1),
         **{

@@ -1,6 +1,5 @@
 """Reinforcement fine-tuning: sample groups of answers, reward them, and move toward the better ones."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,100 +7,130 @@ import torch
 from torch import Tensor
 
 from faithful_agent.config.rft import Rft
-from faithful_agent.domain.reward import reward
+from faithful_agent.domain.chance import generator
+from faithful_agent.domain.reward import Reward, reward
 from faithful_agent.domain.steps import Step
-from faithful_agent.engine.batches import batches
-from faithful_agent.engine.curve import Log
+from faithful_agent.engine import ranks
+from faithful_agent.engine.course import Course
 from faithful_agent.engine.optimiser import Optimiser
-from faithful_agent.engine.selection import Selection, snapshot
 from faithful_agent.policy.policy import Policy
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.prompts import Observation, Prompt
 from faithful_agent.policy.sampling import sample
 from faithful_agent.policy.scoring import Completion, micro_batches, score
-from faithful_agent.progress import track
-from faithful_agent.stages.rft.diagnostics import diagnostics
-from faithful_agent.stages.rft.grpo import clipped_surrogate, grpo, k3
-from faithful_agent.stages.rft.guae import guae
+from faithful_agent.stages.rft.diagnostics import diagnostics, is_flat
+from faithful_agent.stages.rft.presets import k3, preset_of
 from faithful_agent.store.screenshots import Screenshots
 
-_ESTIMATORS = {"guae": guae, "grpo": grpo}
+Weights = Mapping[str, Tensor]
 
 
 @dataclass
 class Rollout:
-    """Log-probabilities are [tokens]. `old` and `reference` are filled in by the first update."""
+    """Log-probabilities are [tokens]: by the sampler, by the SFT policy, and by the trainer before its first update."""
 
     completion: Completion
-    advantage: float
+    reward: Reward
     sampled: Tensor
-    old: Tensor | None = None
     reference: Tensor | None = None
+    old: Tensor | None = None
 
 
-def train(
-    policy: Policy,
-    steps: Sequence[Step],
-    validation: Sequence[Step],
+def train(policy: Policy, steps: Sequence[Step], screenshots: Screenshots, settings: Rft, course: Course) -> None:
+    reference = reference_of(policy, settings)
+    with course.training(policy, settings.steps * settings.updates_per_rollout) as optimiser:
+        for number, batch in course.batches(steps, settings.steps):
+            course.record(train_step(optimiser, reference, number, batch, screenshots, settings))
+
+
+def reference_of(policy: Policy, settings: Rft) -> Weights:
+    """The policy as it comes from SFT. Switching the adapter off would give the base model instead."""
+    is_needed = settings.kl_weight and preset_of(settings).kl
+    trained = policy.trainable() if is_needed else {}
+    return {name: weight.detach().to(policy.dtype, copy=True) for name, weight in trained.items()}
+
+
+def train_step(
+    optimiser: Optimiser,
+    reference: Weights,
+    number: int,
+    batch: Sequence[Step],
     screenshots: Screenshots,
     settings: Rft,
-    log: Log,
-) -> dict[str, float | None]:
-    """Train in place, and leave the policy at its best checkpoint."""
-    # The reference is the policy as it comes from SFT. Switching the adapter off would give the base model instead.
-    reference = snapshot(policy)
-    optimiser = Optimiser(policy.trainable().values(), settings, settings.steps * settings.updates_per_rollout)
-    selection = Selection(policy, validation, screenshots, settings, settings.steps)
-    generator = torch.Generator(policy.device).manual_seed(settings.seed)
+) -> dict[str, float]:
+    policy, preset = optimiser.policy, preset_of(settings)
+    mine = ranks.share(batch)
+    prompts = policy.prompts([Observation.of(step, screenshots) for step in mine])
+    with optimiser.backend.whole():
+        seeds = [generator(settings.seed, "rollouts", number, at).getrandbits(62) for at in range(len(batch))]
+        groups = roll_out(policy, mine, prompts, ranks.share(seeds), settings)
+        rollouts = [rollout for group in groups for rollout in group]
+        if reference:
+            score_reference(policy, reference, rollouts, settings)
 
-    for number, batch in zip(track(range(1, settings.steps + 1), "rft"), batches(steps, settings), strict=False):
-        rollouts, metrics = roll_out(policy, batch, screenshots, settings, generator)
-        for _ in range(settings.updates_per_rollout):
-            metrics |= accumulate_gradient(policy, rollouts, reference, settings, optimiser) | optimiser.step()
-        log(number, metrics | selection.validate(number))
-    return selection.restore_best()
+    # Advantages and diagnostics come from the groups of all processes.
+    rewards = ranks.joined([[rollout.reward for rollout in group] for group in groups])
+    returns = torch.tensor([[each.total for each in group] for group in rewards])
+    if reference and preset.kl == "reward":
+        drift = [float((each.sampled - each.reference).sum()) for each in rollouts if each.reference is not None]
+        returns -= settings.kl_weight * torch.tensor(ranks.joined(drift)).view_as(returns)
+    advantages = preset.advantages(returns)
+
+    own = [advantage for group in ranks.share(advantages.tolist()) for advantage in group]
+    return diagnostics(rewards, advantages) | learn(optimiser, rollouts, own, settings)
 
 
 def roll_out(
-    policy: Policy, batch: Sequence[Step], screenshots: Screenshots, settings: Rft, generator: torch.Generator
-) -> tuple[list[Rollout], dict[str, float]]:
-    prompts = policy.prompts([Observation.of(step, screenshots) for step in batch])
-    groups = sample(policy, prompts, settings.rollouts, settings.temperature, generator)
-    rewards = [
-        [reward(policy.read_answer(drawn.ids, step.size), step, settings.match_weight) for drawn in group]
-        for step, group in zip(batch, groups, strict=True)
-    ]
-    advantages = _ESTIMATORS[settings.preset](torch.tensor([[each.total for each in group] for group in rewards]))
-    rollouts = [
-        Rollout(Completion(prompt, drawn.ids), advantage, torch.tensor(drawn.log_probs, device=policy.device))
-        for prompt, group, group_advantages in zip(prompts, groups, advantages.tolist(), strict=True)
-        for drawn, advantage in zip(group, group_advantages, strict=True)
-    ]
-    return rollouts, diagnostics(rewards, advantages)
+    policy: Policy, steps: Sequence[Step], prompts: Sequence[Prompt], seeds: Sequence[int], settings: Rft
+) -> list[list[Rollout]]:
+    """A group for each step. Where the preset says so, a group whose rewards are flat is sampled again."""
+    groups: list[list[Rollout]] = [[] for _ in steps]
+    for attempt in range(1 + preset_of(settings).resamples):
+        wanted = [at for at, group in enumerate(groups) if not group or is_flat([each.reward for each in group])]
+        for start in range(0, len(wanted), settings.answer_batch_size):
+            part = wanted[start : start + settings.answer_batch_size]
+            asked, dice = [prompts[at] for at in part], [seeds[at] + attempt for at in part]
+            samples = sample(policy, asked, settings.rollouts, settings.temperature, dice)
+            for at, group in zip(part, samples, strict=True):
+                groups[at] = [
+                    Rollout(
+                        Completion(prompts[at], drawn.ids),
+                        reward(policy.read_answer(drawn.ids, steps[at].size), steps[at], settings.match_weight),
+                        torch.tensor(drawn.log_probs, device=policy.device),
+                    )
+                    for drawn in group
+                ]
+    return groups
 
 
-def accumulate_gradient(
-    policy: Policy, rollouts: Sequence[Rollout], reference: Mapping[str, Tensor], settings: Rft, optimiser: Optimiser
+@torch.no_grad()
+def score_reference(policy: Policy, reference: Weights, rollouts: Sequence[Rollout], settings: Rft) -> None:
+    completions = [rollout.completion for rollout in rollouts]
+    for part in micro_batches(completions, settings.micro_batch_tokens):
+        scored = score(policy, [completions[at] for at in part], settings.temperature, reference)
+        for at, log_probs in zip(part, scored, strict=True):
+            rollouts[at].reference = log_probs
+
+
+def learn(
+    optimiser: Optimiser, rollouts: Sequence[Rollout], advantages: Sequence[float], settings: Rft
 ) -> dict[str, float]:
-    """The loss is a mean over each rollout's tokens, then over all rollouts of the step, however they are split."""
-    means: dict[str, float] = defaultdict(float)
-    for part in micro_batches(rollouts, lambda rollout: rollout.completion, settings.micro_batch_tokens):
-        completions = [rollout.completion for rollout in part]
-        if settings.kl_weight and part[0].reference is None:
-            with torch.no_grad():
-                for rollout, scored in zip(
-                    part, score(policy, completions, settings.temperature, reference), strict=True
-                ):
-                    rollout.reference = scored
+    """Returns the measures of the last update."""
+    preset = preset_of(settings)
+    lengths = ranks.joined([len(rollout.completion.ids) for rollout in rollouts])  # of all processes
 
-        terms = []
-        for rollout, log_probs in zip(part, score(policy, completions, settings.temperature), strict=True):
-            if rollout.old is None:
-                rollout.old = log_probs.detach()
-            kl = torch.zeros_like(log_probs) if rollout.reference is None else k3(log_probs, rollout.reference)
-            loss = settings.kl_weight * kl - clipped_surrogate(log_probs, rollout.old, rollout.advantage)
-            terms.append(torch.stack([loss, kl, (rollout.old - rollout.sampled).abs()]).mean(dim=1))
-        shares = torch.stack(terms).sum(dim=0) / len(rollouts)
-        optimiser.backward(shares[0])
-        for name, value in zip(("loss", "kl", "sampler_gap"), shares.tolist(), strict=True):
-            means[name] += value
-    return dict(means)
+    def shares(at: int, log_probs: Tensor) -> dict[str, Tensor]:
+        rollout = rollouts[at]
+        if rollout.old is None:
+            rollout.old = log_probs.detach()
+        kl = torch.zeros_like(log_probs) if rollout.reference is None else k3(log_probs, rollout.reference)
+        loss = -preset.surrogate(log_probs, rollout.old, advantages[at])
+        if preset.kl == "loss":
+            loss = loss + settings.kl_weight * kl
+        size = sum(lengths) if preset.mean_over == "tokens" else len(lengths) * len(log_probs)
+        terms = {"loss": loss, "kl": kl, "sampler_gap": (rollout.old - rollout.sampled).abs()}
+        return {name: term.sum() / size for name, term in terms.items()}
+
+    completions = [rollout.completion for rollout in rollouts]
+    for _ in range(settings.updates_per_rollout):
+        measures = optimiser.update(completions, shares, settings.temperature)
+    return measures | {"answer_tokens": sum(lengths) / len(lengths)}

@@ -1,16 +1,15 @@
 """The compact dialect: few tokens, for small models. An answer is a thought, then one action on a line of its own.
 
-Taps are written on a 100 by 100 grid over the screen. Stored checkpoints were trained on this exact wording, so a
-change to it is a new dialect.
+Taps are written on a 100 by 100 grid over the screen.
 """
 
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from faithful_agent.domain.actions import DIRECTIONS, Action, swipe
+from faithful_agent.domain.answers import Answer
+from faithful_agent.domain.dialects.dialect import Dialect
 from faithful_agent.domain.geometry import Point, Size
 from faithful_agent.domain.text import one_line
 
@@ -25,23 +24,12 @@ _BARE = {
 }
 _TAP = re.compile(r"(tap|hold) ([0-9]{1,2}) ([0-9]{1,2})")
 
-# For people who write a client in another language.
-DESCRIPTION = {
+_DESCRIPTION = {
     "prompt": "The image, then lines: 'Actions:' with those on offer, 'Goal:', and if given 'Did:' and 'Now:'.",
     "history": "After 'Did: ', the latest actions, oldest first, written as in an answer and joined by '; '.",
     "answer": "A thought on one line, then one action. Texts are JSON strings; a swipe names the finger's way.",
     "coordinates": f"x then y, two digits each: a cell of a {_GRID} by {_GRID} grid over the screen. Tap its centre.",
 }
-
-
-@dataclass(frozen=True)
-class Answer:
-    text: str
-    thought: str
-    action: Action | None  # None where the text does not parse or was cut off
-
-    def to_json(self) -> dict[str, Any]:
-        return {"thought": self.thought, "action": self.action and self.action.to_json(), "text": self.text}
 
 
 def render_prompt(goal: str, history: Sequence[Action], size: Size, instruction: str | None, can_open: bool) -> str:
@@ -90,3 +78,6 @@ def _parse_action(line: str, size: Size) -> Action | None:
             return None
         return Action(verb, text=text) if text.strip() else None
     return _BARE.get(line)
+
+
+COMPACT = Dialect(render_prompt, render_answer, parse_answer, _DESCRIPTION)

@@ -1,0 +1,127 @@
+"""Qwen's `mobile_use` dialect: a thought, the action in words, then a tool call with points on a 0-1000 grid."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from faithful_agent.domain.actions import Action
+from faithful_agent.domain.answers import Answer
+from faithful_agent.domain.dialects.dialect import Dialect
+from faithful_agent.domain.geometry import Point, Size
+from faithful_agent.domain.text import one_line
+
+_GRID = 1000
+_OPEN, _CLOSE = "<tool_call>", "</tool_call>"
+_TAG = re.compile(r"<(?=/?tool_call>)")
+_POINT = {"type": "array", "items": {"type": "integer"}}
+_TOOL = {
+    "name": "mobile_use",
+    "description": f"Act on the phone. Points are x then y, each from 0 to {_GRID} across the screenshot.",
+    "parameters": {
+        "type": "object",
+        "properties": {
+            "action": {
+                "type": "string",
+                "enum": "click long_press swipe type open answer system_button wait terminate".split(),  # noqa: SIM905
+            },
+            "coordinate": {**_POINT, "description": "For click and long_press; for swipe, where the finger starts."},
+            "coordinate2": {**_POINT, "description": "For swipe: where the finger ends."},
+            "text": {"type": "string", "description": "For type and answer; for open, the app's name."},
+            "time": {"type": "number", "description": "Seconds, for long_press and wait."},
+            "button": {
+                "type": "string",
+                "enum": ["Back", "Home", "Menu", "Enter"],
+                "description": "For system_button.",
+            },
+            "status": {"type": "string", "enum": ["success", "failure"], "description": "For terminate."},
+        },
+        "required": ["action"],
+    },
+}
+_SYSTEM = f"""You operate a phone for a user, one action at a time.
+
+# Tools
+
+<tools>
+{json.dumps({"type": "function", "function": _TOOL})}
+</tools>
+
+Answer in this form and no other:
+Thought: what the screen shows, and what follows from it
+Action: the action in a few words
+{_OPEN}
+{{"name": "mobile_use", "arguments": {{"action": ...}}}}
+{_CLOSE}"""
+_DESCRIPTION = {
+    "prompt": "The system message; then the image, and lines as in the example.",
+    "history": "After 'Earlier actions: ', the arguments of the latest tool calls, oldest first, joined by '; '.",
+    "answer": "A 'Thought:' line, an 'Action:' line, then one mobile_use tool call, which alone counts.",
+    "coordinates": f"x then y, each from 0 to {_GRID} across the screenshot.",
+}
+
+
+def render_prompt(goal: str, history: Sequence[Action], size: Size, instruction: str | None, can_open: bool) -> str:
+    earlier = "; ".join(_json(_arguments(action, size)) for action in history)
+    lines = [f"The user query: {_words(goal)}", f"Earlier actions: {earlier or 'none'}"]
+    if instruction:
+        lines.append(f"This step: {_words(instruction)}")
+    if not can_open:
+        lines.append("The action open is not available.")
+    return "\n".join(lines)
+
+
+def render_answer(thought: str, action: Action, size: Size) -> str:
+    call = _json({"name": "mobile_use", "arguments": _arguments(action, size)})
+    return f"Thought: {_words(thought)}\nAction: {_words(_in_words(action))}\n{_OPEN}\n{call}\n{_CLOSE}"
+
+
+def parse_answer(text: str, size: Size) -> Answer:
+    """An answer with several calls has no action: one action is asked for, and hedging must not pay."""
+    before, _, call = text.strip().partition(_OPEN)
+    action = _parse_call(call.removesuffix(_CLOSE), size) if call.endswith(_CLOSE) else None
+    thought = re.split(r"^Action:", before, maxsplit=1, flags=re.MULTILINE)[0].removeprefix("Thought:")
+    return Answer(text, (thought if action else text).strip(), action)
+
+
+def _parse_call(text: str, size: Size) -> Action | None:
+    try:
+        call = json.loads(text)
+        action = Action.from_json(call["arguments"])
+        action.check_fits(Size(_GRID + 1, _GRID + 1))
+        (action.text or "").encode()  # a JSON escape can spell half a surrogate pair, which no file can hold
+        if call["name"] != "mobile_use":
+            return None
+    except (ValueError, KeyError, TypeError, RecursionError, OverflowError):
+        return None
+    return _regridded(action, Size(_GRID, _GRID), size)
+
+
+def _arguments(action: Action, size: Size) -> dict[str, Any]:
+    return _regridded(action, size, Size(_GRID, _GRID)).to_json()
+
+
+def _regridded(action: Action, old: Size, new: Size) -> Action:
+    def move(point: Point | None) -> Point | None:
+        return point and Point(*(min(round(at * to / of), to - 1) for at, of, to in zip(point, old, new, strict=True)))
+
+    return replace(action, coordinate=move(action.coordinate), coordinate2=move(action.coordinate2))
+
+
+def _in_words(action: Action) -> str:
+    verb = {"click": "tap", "system_button": "press", "terminate": "end with"}.get(action.kind, action.kind)
+    detail = action.button or action.status or action.direction or (action.text and f'"{action.text}"')
+    return " ".join(filter(None, [verb.replace("_", " ").capitalize(), detail])) + "."
+
+
+def _words(text: str) -> str:
+    """A user's text on one line, where it cannot pass for a tool call."""
+    return _TAG.sub("&lt;", one_line(text))
+
+
+def _json(value: object) -> str:
+    return _TAG.sub(r"\\u003c", json.dumps(value, ensure_ascii=False))
+
+
+MOBILE_USE = Dialect(render_prompt, render_answer, parse_answer, _DESCRIPTION, _SYSTEM, markers=(_OPEN, _CLOSE))

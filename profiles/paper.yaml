@@ -1,0 +1,41 @@
+# The recipe of arXiv 2605.01208, with LoRA for one 80 GB card. The paper's hyperparameters are unknown to us, so the
+# numbers here are ours, and untried on the real model. For full tuning see docs/training.md.
+model:
+  name: Qwen/Qwen3-VL-8B-Instruct
+  dialect: mobile_use
+  precision: bf16
+  max_pixels: 2621440
+  max_answer_tokens: 256
+ingest:
+  sources:
+    - {path: datasets/android_control}
+    - {path: datasets/aitz}
+perturb:
+  train_controls: false
+sft:
+  batch_size: 32
+  learning_rate: 0.0001
+  lora_rank: 32
+  lora_alpha: 64
+  micro_batch_tokens: 8192
+  gradient_checkpointing: true
+  answer_batch_size: 16
+  validations: 4
+rft:
+  steps: 200
+  batch_size: 32
+  rollouts: 16
+  learning_rate: 0.00001
+  micro_batch_tokens: 8192
+  gradient_checkpointing: true
+  answer_batch_size: 16
+  validations: 4
+predict:
+  batch_size: 16
+register:
+  gate:  # controls are reported, and not gated
+    control_ratio: 0
+    control_steps: 0
+runtime:
+  deepspeed:
+    zero: 2

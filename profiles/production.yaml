@@ -1,0 +1,35 @@
+# Your own logs, with controls and the whole gate. LoRA on Qwen3-VL-8B, for one or more 80 GB cards.
+model:
+  name: Qwen/Qwen3-VL-8B-Instruct
+  dialect: mobile_use
+  precision: bf16
+  max_pixels: 1310720
+  max_answer_tokens: 256
+ingest:
+  sources:
+    - {path: "s3://episodes/logs"}
+sft:
+  batch_size: 32
+  learning_rate: 0.0001
+  lora_rank: 32
+  lora_alpha: 64
+  micro_batch_tokens: 8192
+  gradient_checkpointing: true
+  answer_batch_size: 16
+  validations: 4
+rft:
+  steps: 200
+  batch_size: 32
+  rollouts: 8
+  learning_rate: 0.00001
+  micro_batch_tokens: 8192
+  gradient_checkpointing: true
+  answer_batch_size: 16
+  validations: 4
+predict:
+  batch_size: 16
+retrain:
+  min_new_steps: 200
+runtime:
+  deepspeed:
+    zero: 2

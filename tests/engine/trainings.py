@@ -1,0 +1,78 @@
+"""Trainings to compare between one process and several. As a script, it runs them under DeepSpeed, in one launch."""
+
+import json
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from faithful_agent.config.rft import Rft
+from faithful_agent.config.runtime import Runtime
+from faithful_agent.config.sft import Sft
+from faithful_agent.engine import ranks
+from faithful_agent.policy.loading import trained_policy
+from tests.tiny import FAMILIES
+from tests.training import Colours, small_policy
+
+QWEN = FAMILIES["qwen3-vl"] | {"dialect": "compact"}  # whose prompt is short
+SFT = {"epochs": 2, "batch_size": 5, "learning_rate": 0.003}
+RFT = {"steps": 3, "batch_size": 3, "rollouts": 4, "learning_rate": 0.001, "kl_weight": 0.5}
+# A batch of 5 or 3 gives two processes unequal shares, and a batch of 1 leaves one of them nothing.
+CASES = {
+    "sft": (QWEN, Sft(**SFT)),
+    "sft-split": (QWEN, Sft(**SFT, micro_batch_tokens=1, gradient_checkpointing=True)),
+    "sft-idle": ({}, Sft(**SFT | {"batch_size": 1, "epochs": 0.5})),
+    "sft-full": (QWEN | {"tuning": "full"}, Sft(**SFT, gradient_checkpointing=True)),
+    "sft-bf16": (QWEN | {"precision": "bf16"}, Sft(**SFT, gradient_checkpointing=True)),
+    "rft-full": (QWEN | {"tuning": "full"}, Rft(**RFT, micro_batch_tokens=1)),
+    "rft-reuse": (None, Rft(**RFT, updates_per_rollout=2, micro_batch_tokens=1, gradient_checkpointing=True)),
+    "rft-dapo": (None, Rft(**RFT, preset="dapo")),
+    "rft-reinforce": (None, Rft(**RFT, preset="reinforce_pp")),
+}
+# The pass at which one process gets a signal: while it samples, between micro-batches, and in a validation.
+STOPS = {"rft-full": 22, "sft-split": 3, "sft-bf16": 5}
+# By default ZeRO-3 would keep weights as small as ours whole, which it does not with a real model's.
+SHARDED = {"stage3_param_persistence_threshold": 0, "stage3_max_reuse_distance": 0, "stage3_prefetch_bucket_size": 9000}
+SMALL_BUCKETS = {"reduce_bucket_size": 10_000, "allgather_bucket_size": 10_000}
+
+
+def train(folder, case, start, stop_at=None, **runtime):
+    """`start` is a checkpoint whose answers parse, and so differ in length and reward."""
+    model, settings = CASES[case]
+    task = Colours(folder)
+    steps = [replace(step, index=at) for at in range(3) for step in task.steps]
+    if model is not None:
+        steps = [replace(s, goal="Go" + " on" * s.index, thought=s.thought * (1 + s.index)) for s in steps]
+    # Only the first process ever finds a screen in the cache.
+    cache = Runtime(cache_dir=str(folder / "cache")) if ranks.is_first() else None
+    policy = trained_policy(start, cache) if model is None else small_policy(runtime=cache, **model)
+    passes = count(1)
+
+    def signal_the_last_process(*_):
+        if next(passes) == stop_at and ranks.rank() == ranks.count() - 1:
+            signal.raise_signal(signal.SIGTERM)
+
+    policy.model.lm_head.register_forward_hook(signal_the_last_process)
+    return task.train(policy, settings, steps, validation=steps[:3], home="home", **runtime)
+
+
+if __name__ == "__main__":
+    import deepspeed
+
+    deepspeed.init_distributed()
+    root = Path(sys.argv[1])
+    for zero in (2, 3):
+        own = root / f"config-{ranks.rank()}.json"
+        own.write_text(json.dumps({"zero_optimization": {"stage": zero, **SHARDED, **SMALL_BUCKETS}}))
+        runtime = {"deepspeed": {"config": str(own)}}
+        for case in CASES:
+            curve = train(root / f"{case}-{zero}", case, root / "start", **runtime)
+            (root / f"{case}-{zero}/curve-{ranks.rank()}.json").write_text(json.dumps(curve))
+        for case, stop_at in STOPS.items():
+            folder = root / f"{case}-{zero}-resumed"
+            with suppress(SystemExit):
+                train(folder, case, root / "start", stop_at, **runtime)
+            assert list(folder.glob("home/*/step-*")), case
+            train(folder, case, root / "start", **runtime)

@@ -1,0 +1,23 @@
+"""The benchmarks still run, on tiny models. What they measure is never asserted."""
+
+import json
+import subprocess
+import sys
+
+from tests.builders import ROOT
+
+
+def output_of(script, *options):
+    done = subprocess.run([sys.executable, ROOT / "benchmarks" / script, *options], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+def test_the_rft_benchmark_ends_with_its_ratios():
+    ratios = json.loads(output_of("rft_step.py", "--model", "tiny-random", "--steps", "1", "--json")[-1])
+    assert set(ratios) == {"speedup_cold", "speedup_cached", "memory_ratio"}
+
+
+def test_the_gpu_benchmark_runs_both_sides():
+    lines = output_of("gpu_step.py", "--tiny", "--tokens", "4", "--rollouts", "2", "--steps", "1")
+    assert [line.split()[0] for line in lines[1:]] == ["shared", "unshared", "speedup"]
