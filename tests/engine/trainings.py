@@ -31,8 +31,8 @@ CASES = {
     "rft-dapo": (None, Rft(**RFT, preset="dapo")),
     "rft-reinforce": (None, Rft(**RFT, preset="reinforce_pp")),
 }
-# The pass at which one process gets a signal: while it samples, between micro-batches, and in a validation.
-STOPS = {"rft-full": 22, "sft-split": 3, "sft-bf16": 5}
+# At which pass after step 1 one process gets a signal: while it samples, between micro-batches, and in a validation.
+STOPS = {"rft-full": 3, "sft-split": 1, "sft-bf16": 3}
 # By default ZeRO-3 would keep weights as small as ours whole, which it does not with a real model's.
 SHARDED = {"stage3_param_persistence_threshold": 0, "stage3_max_reuse_distance": 0, "stage3_prefetch_bucket_size": 9000}
 SMALL_BUCKETS = {"reduce_bucket_size": 10_000, "allgather_bucket_size": 10_000}
@@ -48,14 +48,14 @@ def train(folder, case, start, stop_at=None, **runtime):
     # Only the first process ever finds a screen in the cache.
     cache = Runtime(cache_dir=str(folder / "cache")) if ranks.is_first() else None
     policy = trained_policy(start, cache) if model is None else small_policy(runtime=cache, **model)
-    passes = count(1)
+    logged, passes = [], count(1)
 
     def signal_the_last_process(*_):
-        if next(passes) == stop_at and ranks.rank() == ranks.count() - 1:
+        if logged and next(passes) == stop_at and ranks.rank() == ranks.count() - 1:
             signal.raise_signal(signal.SIGTERM)
 
     policy.model.lm_head.register_forward_hook(signal_the_last_process)
-    return task.train(policy, settings, steps, validation=steps[:3], home="home", **runtime)
+    return task.train(policy, settings, steps, steps[:3], "home", lambda *row: logged.append(row), **runtime)
 
 
 if __name__ == "__main__":

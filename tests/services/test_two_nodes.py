@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import mlflow
 import pytest
 
 from faithful_agent.store import workspace as layout
@@ -45,7 +46,7 @@ def test_two_nodes_train_and_stop_on_a_signal_and_resume(tmp_path, ssh):
     launcher = ["--no_ssh_check", f"--ssh_port={port}", f"--master_addr={NODES[0]}", f"--master_port={free_port()}"]
     deepspeed = {"zero": 3, "hostfile": "hosts", "launcher_options": launcher}
     workspace.configure(
-        model={"max_answer_tokens": 16}, sft={"epochs": 3}, runtime={"checkpoint_minutes": 0, "deepspeed": deepspeed}
+        model={"max_answer_tokens": 16}, sft={"epochs": 2}, runtime={"checkpoint_minutes": 0, "deepspeed": deepspeed}
     )
     workspace.environment["PDSH_SSH_ARGS_APPEND"] = options
     workspace.run("dvc", "repro", "annotate")
@@ -59,3 +60,7 @@ def test_two_nodes_train_and_stop_on_a_signal_and_resume(tmp_path, ssh):
     assert "sft resumes after step" in workspace.run("dvc", "repro", "sft").stderr
     assert workspace.read(next((workspace.folder / layout.RESUME).glob("sft/*/inputs.json")))["processes"] == 2
     assert (workspace.folder / layout.CHECKPOINTS["sft"] / "adapter_model.safetensors").stat().st_size > 100_000
+    client = mlflow.MlflowClient(f"sqlite:///{workspace.folder / 'mlflow.db'}")
+    resumed, _ = client.search_runs([client.get_experiment_by_name(NAME).experiment_id], "tags.stage = 'sft'")
+    rows = len((workspace.folder / layout.PLOTS / "sft.csv").read_text().splitlines())
+    assert sorted(point.step for point in client.get_metric_history(resumed.info.run_id, "loss")) == [*range(1, rows)]
