@@ -21,6 +21,7 @@ ingest:
       test_phones: 15
   validation_share: 0.1     # of the episodes whose source names no split
   test_share: 0.1
+  max_bad_records: 0        # up to this many are set aside with their episodes; more fail the stage
   limits:
     image_megapixels: 64
     line_mib: 16

@@ -15,6 +15,11 @@ def ingest(
         list[str], typer.Argument(metavar="SOURCE...", help="Files, folders, s3:// addresses, or demo.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to store the dataset.")],
+    coordinates: Annotated[
+        str | None, typer.Option(metavar="pixels|fractions|grid_1000", help="Of a log's points.")
+    ] = None,
+    also_read: Annotated[list[str] | None, typer.Option(metavar="DIR", help="Where else a log may point.")] = None,
+    max_bad_records: Annotated[int, typer.Option(min=0, help="How many may be set aside.")] = 0,
 ) -> None:
     """Read AndroidControl, AITZ or step logs into a stored dataset. The format is detected."""
     from faithful_agent.config.params import ambient_params, validate_params
@@ -23,7 +28,9 @@ def ingest(
 
     check_replaceable(out)
     params = ambient_params(workspace.PARAMS)
-    settings = params.ingest.model_dump() | {"sources": sources}
+    options = {"coordinates": coordinates, "also_read": also_read or []}
+    given = [source if source == "demo" else {"path": source, **options} for source in sources]
+    settings = params.ingest.model_dump() | {"sources": given, "max_bad_records": max_bad_records}
     run(validate_params({"ingest": settings}).ingest, params.runtime, out.resolve())
 
 

@@ -17,6 +17,8 @@ class PathSource(Section):
     type: Literal["path"] = "path"
     path: Address
     name: str | None = Field(default=None, pattern=r"^[\w.-]+$")
+    coordinates: Literal["pixels", "fractions", "grid_1000"] | None = None
+    also_read: list[str] = Field(default=[])
 
 
 def _spell_out(source: Any) -> Any:
@@ -42,6 +44,7 @@ class Ingest(Section):
     sources: list[Source] = Field(default=[DemoSource()], min_length=1)
     validation_share: Fraction = 0.1
     test_share: Fraction = 0.1
+    max_bad_records: Count = 0
     limits: Limits = Limits()
 
     @model_validator(mode="after")

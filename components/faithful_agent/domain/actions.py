@@ -61,7 +61,7 @@ class Action:
             if not size.box.holds(point):
                 raise InputError(
                     f"the point {point.x}, {point.y} is off the {size.width}x{size.height} screenshot; "
-                    "give pixels of the screenshot, x then y"
+                    "give pixels, x then y, or for a step log declare another frame in its source's `coordinates`"
                 )
         if self.kind == "swipe" and self.direction is None:
             raise InputError("the swipe ends where it starts; record it as a click or a long_press")
@@ -130,5 +130,8 @@ def _argument(arguments: dict[str, Any], name: str) -> Any:
     if not isinstance(value, list | tuple) or len(value) != 2 or not all(map(_is_number, value)):
         raise InputError(f"the action's {name!r} must be two numbers, x then y, not {value!r:.60}")
     if any(0 < number < 1 for number in value) and max(value) <= 1:
-        raise InputError(f"the action's {name!r} {value} looks normalised; give pixels of the screenshot")
+        raise InputError(
+            f"the action's {name!r} {value} looks normalised; give pixels, "
+            "or for a step log set its source's `coordinates: fractions`"
+        )
     return Point(*map(round, value))

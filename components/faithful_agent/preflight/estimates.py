@@ -18,7 +18,7 @@ from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.base_model import local_folder
 from faithful_agent.store.s3 import S3Source
-from faithful_agent.store.sources import is_log, is_s3, source_files
+from faithful_agent.store.sources import is_s3, may_be_log, source_files
 
 _STEPS_PER_PHONE, _BYTES_PER_DEMO_STEP = 17, 4000
 _BYTES_PER_SHARD_STEP = 600_000  # AndroidControl has 84,000 steps in 50 GB
@@ -44,8 +44,8 @@ def measure(source: Source, runtime: Runtime) -> Extent:
         logged = 0
     else:
         sizes = {file: file.stat().st_size for file in source_files(Path(source.path).expanduser())}
-        logged = sum(_lines(file) for file in sizes if is_log(file))
-    if not any(is_log(file) or file.suffix.lower() == ".json" or _SHARD.search(file.name) for file in sizes):
+        logged = sum(_lines(file) for file in sizes if file.suffix == ".jsonl")
+    if not any(may_be_log(file) or _SHARD.search(file.name) for file in sizes):
         raise InputError(f"{source.path} seems to hold no AndroidControl shard, AITZ episode or step log (*.jsonl)")
     return Extent(_steps(sizes, logged), sum(sizes.values()), is_s3(source.path))
 

@@ -108,8 +108,8 @@ def _credentials(environment: dict[str, str]) -> list[Path]:
 
 def _local_sources(params: Params) -> list[Path]:
     """A file comes with its folder, where its screenshots are."""
-    given = [each.path for each in params.ingest.sources if isinstance(each, PathSource) and not is_s3(each.path)]
-    paths = [Path(path).expanduser() for path in given]
+    sources = [each for each in params.ingest.sources if isinstance(each, PathSource)]
+    paths = [Path(path).expanduser() for each in sources for path in (each.path, *each.also_read) if not is_s3(path)]
     return [path.parent if path.is_file() or is_log(path) else path for path in paths]
 
 

@@ -18,6 +18,7 @@ from faithful_agent.store.manifest import Format
 
 DATASET = Format("dataset", version=1)
 TABLE = "steps.parquet"
+SET_ASIDE = "set_aside.jsonl"
 
 _ROWS_PER_GROUP = 512
 _INTEGERS = pa.list_(pa.int32())
@@ -37,7 +38,7 @@ _SCHEMA = pa.schema(
 
 def check_replaceable(folder: Path) -> None:
     """A new dataset takes its folder's place, so that folder may hold nothing but an older dataset."""
-    ours = {DATASET.path(folder).name, TABLE, screenshots.FOLDER} if DATASET.path(folder).exists() else set()
+    ours = {DATASET.path(folder).name, TABLE, SET_ASIDE, screenshots.FOLDER} if DATASET.path(folder).exists() else set()
     if folder.exists() and (not folder.is_dir() or {entry.name for entry in folder.iterdir()} - ours):
         raise InputError(f"{folder} holds files that are no part of a stored dataset; name a new or empty folder")
 

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from faithful_agent.domain.errors import InputError
 from faithful_agent.progress import say, track
 from faithful_agent.store.locks import exclusive
 from faithful_agent.store.records import write_records
@@ -18,15 +17,12 @@ _DOWNLOADS_AT_ONCE = 8
 
 @contextmanager
 def mirrored(source: S3Source, cache: Path) -> Iterator[Path]:
-    """The source as a local path, which no other run changes meanwhile. Errors inside name the objects in S3."""
+    """The source as a local path, which no other run changes meanwhile."""
     home = cache / "s3" / hashlib.sha256(source.address.encode()).hexdigest()[:16]
     bucket = home / "objects"
     with exclusive(home / "lock", f"another reader of {source.address}"):
         _update(source, bucket, home / "etags.jsonl")
-        try:
-            yield bucket / source.key
-        except InputError as error:
-            raise InputError(str(error).replace(str(bucket), f"s3://{source.bucket}")) from None
+        yield bucket / source.key
 
 
 def _update(source: S3Source, bucket: Path, ledger: Path) -> None:

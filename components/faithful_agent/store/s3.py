@@ -14,7 +14,7 @@ from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.store.digest import is_hidden
 from faithful_agent.store.outages import wait_out
-from faithful_agent.store.sources import is_companion, is_log
+from faithful_agent.store.sources import is_companion, may_be_log
 
 T = TypeVar("T")
 
@@ -80,7 +80,7 @@ class S3Source:
         return [
             each
             for each in self._below(folder)
-            if is_log(file) or each.key == self.key or is_companion(each.key.removeprefix(folder), file)
+            if may_be_log(file) or each.key == self.key or is_companion(each.key.removeprefix(folder), file)
         ]
 
     def _below(self, prefix: str) -> Iterator[S3Object]:

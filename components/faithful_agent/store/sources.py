@@ -13,7 +13,16 @@ def source_files(source: Path) -> list[Path]:
 
 
 def is_log(path: Path) -> bool:
-    return path.suffix.lower() in (".jsonl", ".ndjson")
+    """By its name. A `.json` file may be one too, or anything else."""
+    return path.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
+
+
+def may_be_log(path: Path) -> bool:
+    return is_log(path) or path.name.lower().removesuffix(".gz").endswith(".json")
+
+
+def root_of(source: Path) -> Path:
+    return source if source.is_dir() else source.parent
 
 
 def is_companion(name: str, file: Path) -> bool:
@@ -23,8 +32,3 @@ def is_companion(name: str, file: Path) -> bool:
 
 def is_s3(source: str) -> bool:
     return source.lower().startswith("s3://")
-
-
-def linked_file(log: Path, written: str) -> Path:
-    """A path in a step log is relative to the log, with either kind of separator."""
-    return log.parent / written.strip().replace("\\", "/")

@@ -20,7 +20,9 @@ def changed(tmp_path, monkeypatch):
     last = {}
 
     def run(source="logs/week"):
-        params = validate_params({"model": {"name": "tiny-random"}, "ingest": {"sources": [source]}})
+        params = validate_params(
+            {"model": {"name": "tiny-random"}, "ingest": {"sources": [{"path": source, "also_read": ["logs"]}]}}
+        )
         stage.run(params, tmp_path / "prints", tmp_path / "id")
         now = {file.stem: file.read_text() for file in (tmp_path / "prints").iterdir()}
         different = {name for name in now if now[name] != last.get(name)}
@@ -48,6 +50,10 @@ def test_a_code_change_marks_just_the_stages_that_import_it(changed, tmp_path, m
     with (tmp_path / f"components/faithful_agent/{module}.py").open("a") as file:
         print(addition, file=file)
     assert changed() == affected
+
+
+def test_the_hash_of_code_is_the_same_under_each_python():
+    assert code._parse("""def f(a):\n    return f"{'.' * a!r:>{a}} é" """).digest == "1cf501ce63e626f1"
 
 
 def test_a_library_upgrade_marks_the_stages_that_use_it(changed, monkeypatch):

@@ -15,8 +15,9 @@ def read(tmp_path, *lines, **settings):
 
 
 def read_dump(tmp_path, dump, **settings):
-    (tmp_path / "dump.xml").write_text(dump)
-    return read(tmp_path, log_line(elements=None, hierarchy="..\\dump.xml"), **settings)
+    (tmp_path / "log/dumps").mkdir(parents=True)
+    (tmp_path / "log/dumps/dump.xml").write_text(dump)
+    return read(tmp_path, log_line(elements=None, hierarchy="dumps\\dump.xml"), **settings)
 
 
 @pytest.mark.parametrize("ending", ["", "UI hierchary dumped to: /dev/tty\n"])

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from faithful_agent.config.ingest import Ingest, PathSource
+from faithful_agent.config.ingest import Ingest, Limits, PathSource
 from faithful_agent.config.runtime import Runtime
+from faithful_agent.domain.errors import InputError
 from faithful_agent.progress import track
 from faithful_agent.store.atomic import write_json
 from faithful_agent.store.digest import file_digest
-from faithful_agent.store.sources import is_companion, is_log, is_s3, linked_file, source_files
+from faithful_agent.store.logs import entries, exists, linked_file
+from faithful_agent.store.sources import is_companion, is_log, is_s3, may_be_log, root_of, source_files
 
 
 def source_fingerprints(settings: Ingest, runtime: Runtime) -> list[dict[str, str]]:
@@ -34,30 +36,30 @@ def source_fingerprints(settings: Ingest, runtime: Runtime) -> list[dict[str, st
 
             fingerprints.append({each.key: each.etag for each in S3Source(source.path, runtime).objects()})
         elif isinstance(source, PathSource):
-            files = sorted(_files(Path(source.path).expanduser(), settings).items())
+            files = sorted(_files(source, settings.limits).items())
             fingerprints.append({name: content_hash(path) for name, path in track(files, f"hash {source.path}")})
     write_json(memo_file, current)
     return fingerprints
 
 
-def _files(source: Path, settings: Ingest) -> dict[str, Path]:
-    files = source_files(source)
-    root = source if source.is_dir() else source.parent
-    if source.is_file() and not is_log(source):
-        files += (neighbour for neighbour in root.iterdir() if is_companion(neighbour.name, source))
-    for log in list(filter(is_log, files)):
-        files += _linked(log, int(settings.limits.line_mib * 2**20))
-    return {_name(file, root): file for file in files if file.is_file()}
+def _files(source: PathSource, limits: Limits) -> dict[str, Path]:
+    path = Path(source.path).expanduser()
+    files, root = source_files(path), root_of(path)
+    if path.is_file() and not is_log(path):
+        files += (neighbour for neighbour in root.iterdir() if is_companion(neighbour.name, path))
+    for log in [file for file in files if may_be_log(file)]:
+        files += _linked(log, root, source, limits)
+    return {_name(file, root): file for file in files if exists(file) and file.is_file()}
 
 
 def _name(file: Path, root: Path) -> str:
     return (file.relative_to(root) if file.is_relative_to(root) else file).as_posix()
 
 
-def _linked(log: Path, longest_line: int) -> Iterator[Path]:
-    """What a log points to, which may lie outside its folder. Ingest is the one to report a bad line."""
-    with log.open("rb") as file:
-        while line := file.readline(longest_line):
-            with suppress(ValueError, AttributeError, RecursionError):
-                step = json.loads(line)
-                yield from (linked_file(log, step[key]) for key in ("screenshot", "hierarchy") if step.get(key))
+def _linked(log: Path, root: Path, source: PathSource, limits: Limits) -> Iterator[Path]:
+    """What a log points to, which may lie outside its folder. Ingest is the one to report a bad entry."""
+    for _, entry in entries(log, limits):
+        for key in ("screenshot", "hierarchy"):
+            with suppress(InputError):
+                if isinstance(entry, dict) and isinstance(entry.get(key), str):
+                    yield linked_file(log, entry[key], root, source)

@@ -11,9 +11,10 @@ from faithful_agent.domain.actions import BACK, HOME, Action
 from faithful_agent.domain.errors import InputError, located
 from faithful_agent.domain.geometry import Box, Point
 from faithful_agent.domain.steps import Element, Split
-from faithful_agent.stages.ingest.files import parse_json, read_file, validate
-from faithful_agent.stages.ingest.recording import RecordedStep, Recording
+from faithful_agent.stages.ingest.files import read_file, validate
+from faithful_agent.stages.ingest.recording import Origin, RecordedStep, Recording
 from faithful_agent.store import screenshots
+from faithful_agent.store.logs import parse_json
 
 _TYPE, _GESTURE = 3, 4
 _PLAIN_ACTIONS = {
@@ -53,7 +54,7 @@ def is_episode(path: Path) -> bool:
         return path.with_name(f"{path.stem}_0.png").exists() or b'"result_action_type"' in file.read(2**16)
 
 
-def read(path: Path, limits: Limits) -> Iterator[Recording]:
+def read(path: Path, origin: Origin) -> Iterator[Recording]:
     with located(path):
         entries = parse_json(read_file(path))
         if not isinstance(entries, list) or not entries:
@@ -66,9 +67,9 @@ def read(path: Path, limits: Limits) -> Iterator[Recording]:
         found, length = [row.step_id for row in rows], rows[0].episode_length or len(rows)
         if len(rows) != length or found != list(range(length)):
             raise InputError(f"expected steps 0 to {length - 1} once each, found {found}")
-    folders = path.absolute().parts[-4:-1]
+    folders = map(str.lower, path.absolute().parts[-4:-1])
     split = next((_SPLIT_FOLDERS[name] for name in folders if name in _SPLIT_FOLDERS), None)
-    yield Recording("aitz", rows[0].episode_id, [_step(row, path, limits) for row in rows], split)
+    yield Recording("aitz", rows[0].episode_id, [_step(row, path, origin.limits) for row in rows], split)
 
 
 def _step(row: _Row, path: Path, limits: Limits) -> RecordedStep:

@@ -14,9 +14,10 @@ from faithful_agent.domain.geometry import Box, Size
 from faithful_agent.domain.steps import Element, Split
 from faithful_agent.progress import track
 from faithful_agent.stages.ingest import tfrecord
-from faithful_agent.stages.ingest.files import parse_json, read_file
+from faithful_agent.stages.ingest.files import read_file
 from faithful_agent.stages.ingest.protos import Example, Forest
-from faithful_agent.stages.ingest.recording import RecordedStep, Recording
+from faithful_agent.stages.ingest.recording import Found, Origin, RecordedStep, Recording
+from faithful_agent.store.logs import parse_json
 
 _SHARD_NAME = re.compile(r"-\d{5}-of-\d{5}$|\.tfrecords?(\.gz)?$")
 # The dataset names the way that the view moves; we store the finger's.
@@ -29,21 +30,23 @@ def is_shard(path: Path) -> bool:
     return bool(_SHARD_NAME.search(path.name)) or tfrecord.is_tfrecord(path)
 
 
-def read(path: Path, limits: Limits) -> Iterator[Recording]:
+def read(path: Path, origin: Origin) -> Iterator[Found]:
     splits, subsplits = _id_lists(path.with_name("splits.json")), _id_lists(path.with_name("test_subsplits.json"))
     if unknown := splits.keys() - set(get_args(Split)):
         raise InputError(
             f"{path.with_name('splits.json')}: unknown split {min(unknown)!r}; use train, validation, test"
         )
-    for place, payload in track(tfrecord.records(path, limits.record_mib), f"ingest {path.name}"):
-        with located(place):
-            try:
-                episode, steps = _episode(payload, place, limits)
-            except (DecodeError, KeyError, IndexError, TypeError, UnicodeDecodeError) as error:
-                raise InputError(f"not an AndroidControl episode ({type(error).__name__}: {error})") from None
-        split = next((cast(Split, name) for name, ids in splits.items() if episode in ids), None)
-        tags = tuple(sorted(name for name, ids in subsplits.items() if episode in ids))
-        yield Recording("android_control", episode, steps, split, tags)
+    for place, payload in track(tfrecord.records(path, origin.limits.record_mib), f"ingest {path.name}"):
+        try:
+            episode, steps = _episode(payload, place, origin.limits)
+        except InputError as error:
+            yield InputError(f"{place}: {error}")
+        except (DecodeError, KeyError, IndexError, TypeError, UnicodeDecodeError) as error:
+            yield InputError(f"{place}: not an AndroidControl episode ({type(error).__name__}: {error})")
+        else:
+            split = next((cast(Split, name) for name, ids in splits.items() if episode in ids), None)
+            tags = tuple(sorted(name for name, ids in subsplits.items() if episode in ids))
+            yield Recording("android_control", episode, steps, split, tags)
 
 
 def _id_lists(path: Path) -> dict[str, set[str]]:

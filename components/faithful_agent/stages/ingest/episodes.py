@@ -36,7 +36,7 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path) -> list
                 index=index,
                 split=split,
                 goal=recorded.goal.strip(),
-                screenshot=screenshots.save(dataset, recorded.screenshot),
+                screenshot=screenshots.name_of(recorded.screenshot),
                 size=size,
                 action=recorded.action,
                 history=tuple(step.action.rescaled(step.size, size) for step in steps),
@@ -51,6 +51,8 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path) -> list
                 subsplits=recording.subsplits,
             )
         )
+    for recorded in recording.steps:  # only now, so that a refused episode leaves nothing
+        screenshots.save(dataset, recorded.screenshot)
     return steps
 
 

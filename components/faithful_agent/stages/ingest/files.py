@@ -1,8 +1,7 @@
 """Reading a source's small files, with failures told as the user's to fix."""
 
-import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -16,17 +15,6 @@ def read_file(path: Path) -> bytes:
         return path.read_bytes()
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-
-
-def parse_json(content: bytes) -> Any:
-    try:
-        value = json.loads(content)
-        json.dumps(value, ensure_ascii=False).encode()  # an escape can spell half a surrogate pair
-    except UnicodeError:
-        raise InputError("the text is not valid UTF-8; save it with that encoding") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON: {error}") from None
-    return value
 
 
 def validate(model: type[Row], value: object) -> Row:

@@ -1,8 +1,11 @@
 """What every reader yields: an episode as its source tells it, in our actions and in pixels."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from faithful_agent.config.ingest import Limits, PathSource
 from faithful_agent.domain.actions import Action
+from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.geometry import Box
 from faithful_agent.domain.steps import Element, Split
 
@@ -30,3 +33,17 @@ class Recording:
     split: Split | None = None
     subsplits: tuple[str, ...] = ()
     failed: bool = False
+    frame_is_assumed: bool = False  # its points were taken for pixels, and nobody said that they are
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a reader knows of the source that a file belongs to."""
+
+    source: PathSource
+    root: Path
+    limits: Limits
+
+
+# A reader goes on past a bad record, so that one pass names them all.
+Found = Recording | InputError

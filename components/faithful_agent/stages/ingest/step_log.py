@@ -1,5 +1,6 @@
-"""Our own step log: JSON Lines, one step a line. See docs/data.md."""
+"""Our own step log: an entry for each step. See docs/data.md."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
@@ -8,16 +9,17 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from faithful_agent.config.ingest import Limits
-from faithful_agent.domain.actions import Action
 from faithful_agent.domain.errors import InputError, located
-from faithful_agent.domain.geometry import Box
+from faithful_agent.domain.geometry import Box, Size
 from faithful_agent.domain.steps import Element, Split, Step
 from faithful_agent.progress import track
-from faithful_agent.stages.ingest.files import parse_json, read_file, validate
-from faithful_agent.stages.ingest.recording import RecordedStep, Recording
+from faithful_agent.stages.ingest import spellings
+from faithful_agent.stages.ingest.files import read_file, validate
+from faithful_agent.stages.ingest.recording import Found, Origin, RecordedStep, Recording
 from faithful_agent.stages.ingest.uiautomator import read_dump
-from faithful_agent.store.sources import linked_file
+from faithful_agent.store.logs import entries, folded_keys, linked_file, open_text
+from faithful_agent.store.screenshots import decode
+from faithful_agent.store.sources import is_log, may_be_log
 
 _Edges = tuple[float, float, float, float]
 
@@ -53,19 +55,44 @@ class _Line(BaseModel):
     hierarchy: str | None = None
 
 
-def read(path: Path, limits: Limits) -> Iterator[Recording]:
+def is_step_log(path: Path) -> bool:
+    if is_log(path) or not may_be_log(path):
+        return is_log(path)
+    try:
+        with open_text(path) as file:
+            start = file.read(2**20).lower()
+    except (EOFError, OSError, UnicodeError, zlib.error):
+        return True  # so that the damage is reported
+    return '"action"' in start and '"episode' in start
+
+
+def read(path: Path, origin: Origin) -> Iterator[Found]:
     episodes: dict[tuple[str, str], list[tuple[str, _Line]]] = defaultdict(list)
-    for place, line in _lines(path, limits):
-        episodes[line.source, line.episode].append((place, line))
+    spoilt: set[str] = set()
+    unknown = []  # entries so bad that they do not tell their episode
+    names: list[str | None] = []
+    for place, entry in entries(path, origin.limits):
+        names.append(str(entry["episode"]).strip() if isinstance(entry, dict) and "episode" in entry else None)
+        try:
+            line = _line(entry)
+            episodes[line.source, line.episode].append((place, line))
+        except InputError as error:
+            yield InputError(f"{place}: {error}")
+            spoilt.update(filter(None, names[-1:]))
+            unknown += [len(names) - 1] * (names[-1] is None)
+    # Such an entry may have been a neighbour's first step, or its last with the outcome. Neither would leave a hole.
+    beside = {name for at in unknown for name in names[max(at - 1, 0) : at + 2]}
+    counts_from_zero = any(line.step == 0 for lines in episodes.values() for _, line in lines)
     for (source, episode), lines in track(episodes.items(), f"ingest {path.name}"):
+        lines.sort(key=lambda placed: placed[1].step)
         if any(line.outcome == "failure" for _, line in lines):
             yield Recording(source, episode, [], failed=True)
+        elif episode in spoilt:
             continue
-        lines.sort(key=lambda placed: placed[1].step)
-        _check_whole(lines)
-        steps = [_step(line, place, path, limits) for place, line in lines]
-        split = next((line.split for _, line in lines if line.split), None)
-        yield Recording(source, episode, steps, split, lines[0][1].subsplits)
+        elif episode in beside or (unknown and lines[0][1].step == 1 and counts_from_zero):
+            yield InputError(f"{lines[0][0]}: episode {episode!r} may have lost a step in an unreadable entry")
+        else:
+            yield _recording(lines, path, origin)
 
 
 def to_line(step: Step, screenshot: Path) -> dict[str, Any]:
@@ -90,19 +117,24 @@ def to_line(step: Step, screenshot: Path) -> dict[str, Any]:
     return {key: value for key, value in line.items() if value is not None}
 
 
-def _lines(path: Path, limits: Limits) -> Iterator[tuple[str, _Line]]:
-    longest = int(limits.line_mib * 2**20)
-    with path.open("rb") as file:
-        for number, content in enumerate(iter(lambda: file.readline(longest + 1), b""), 1):
-            place = f"{path}, line {number}"
-            with located(place):
-                if len(content) > longest:
-                    raise InputError(f"the line is over the limit of {limits.line_mib:g} MiB (ingest.limits.line_mib)")
-                if b"\x00" in content:
-                    raise InputError("the log is not UTF-8 (perhaps UTF-16); save it as UTF-8")
-                line = validate(_Line, parse_json(content)) if content.strip(b"\xef\xbb\xbf \t\r\n") else None
-            if line:
-                yield place, line
+def _line(entry: dict[str, Any] | InputError) -> _Line:
+    if isinstance(entry, InputError):
+        raise entry
+    entry = entry | {key: spellings.word(entry.get(key)) for key in ("split", "outcome")}
+    if isinstance(elements := entry.get("elements"), list):
+        entry["elements"] = [folded_keys(each) if isinstance(each, dict) else each for each in elements]
+    return validate(_Line, entry)
+
+
+def _recording(lines: list[tuple[str, _Line]], log: Path, origin: Origin) -> Found:
+    try:
+        _check_whole(lines)
+        steps = [_step(line, place, log, origin) for place, line in lines]
+    except InputError as error:
+        return error
+    first, split = lines[0][1], next((line.split for _, line in lines if line.split), None)
+    is_assumed = origin.source.coordinates is None
+    return Recording(first.source, first.episode, steps, split, first.subsplits, frame_is_assumed=is_assumed)
 
 
 def _check_whole(lines: list[tuple[str, _Line]]) -> None:
@@ -119,7 +151,7 @@ def _check_whole(lines: list[tuple[str, _Line]]) -> None:
         raise InputError(f"{place}: episode {first.episode!r} is in two splits; give it one")
 
 
-def _step(line: _Line, place: str, log: Path, limits: Limits) -> RecordedStep:
+def _step(line: _Line, place: str, log: Path, origin: Origin) -> RecordedStep:
     with located(place):
         if line.hierarchy and line.elements:
             raise InputError("give either 'elements' or 'hierarchy', not both")
@@ -129,14 +161,19 @@ def _step(line: _Line, place: str, log: Path, limits: Limits) -> RecordedStep:
             for given in line.elements or ()
         )
         if line.hierarchy:
-            dump = read_file(linked_file(log, line.hierarchy))
+            dump = read_file(linked_file(log, line.hierarchy, origin.root, origin.source))
             with located(line.hierarchy):
-                elements, package = read_dump(dump, limits)
+                elements, package = read_dump(dump, origin.limits)
+        screenshot = read_file(linked_file(log, line.screenshot, origin.root, origin.source))
         return RecordedStep(
             place=place,
             goal=line.goal,
-            screenshot=read_file(linked_file(log, line.screenshot)),
-            action=Action.from_json(line.action),
+            screenshot=screenshot,
+            action=spellings.action(
+                line.action,
+                origin.source.coordinates,
+                lambda: Size(*decode(screenshot, origin.limits.image_megapixels).size),
+            ),
             elements=elements,
             target=_box(line.target) if line.target else None,
             target_guessed=line.target_guessed,
@@ -148,4 +185,6 @@ def _step(line: _Line, place: str, log: Path, limits: Limits) -> RecordedStep:
 
 
 def _box(edges: _Edges) -> Box:
+    if max(edges) <= 1 and any(0 < edge < 1 for edge in edges):
+        raise InputError(f"the box {list(edges)} looks normalised; give boxes in pixels of the screenshot")
     return Box(*map(round, edges))
