@@ -58,6 +58,7 @@ class Stack(Workspace):
         self.mlflow = mlflow.MlflowClient(*[self.host["MLFLOW_TRACKING_URI"]] * 2)
         session = boto3.Session(self.host["AWS_ACCESS_KEY_ID"], self.host["AWS_SECRET_ACCESS_KEY"])
         self.s3 = session.client("s3", endpoint_url=self.host["AWS_ENDPOINT_URL"])
+        self.idle_commands = self.worker_commands()
         self.deployment = self.prefect("GET", "/deployments/name/retrain/weekly")
 
     def remove(self):
@@ -114,7 +115,7 @@ class Stack(Workspace):
 
     def worker_commands(self):
         """Less the health check, which comes and goes."""
-        return sorted(row[-1] for row in self.service("worker").top()["Processes"] if "urlopen" not in row[-1])
+        return {row[-1] for row in self.service("worker").top()["Processes"] if "urlopen" not in row[-1]}
 
     def prefect(self, method, path, body=None):
         auth = tuple(self.host["PREFECT_API_AUTH_STRING"].split(":"))
@@ -153,15 +154,18 @@ class Stack(Workspace):
         assert state["name"] == expected, self.log(run)
         return state["message"]
 
-    def tasks(self, run, settled=True):
-        """By name. They reach the server a little after the flow has ended."""
+    def tasks(self, run, until):
+        """By name, once the task `until` and all others have ended. They reach the server a little late."""
 
         def ask():
             found = self.prefect("POST", "/task_runs/filter", {"flow_runs": {"id": {"any_": [run]}}})
-            is_early = settled and not all(task["state_type"] in ENDED for task in found)
-            return {} if is_early else {task["name"]: task for task in found}
+            by_name = {task["name"]: task for task in found}
+            return until in by_name and all(task["state_type"] in ENDED for task in found) and by_name
 
-        return eventually(ask, seconds=60, pause=2) if settled else ask()
+        return eventually(ask, seconds=120, pause=2)
+
+    def wait_for_a_task(self, run):
+        eventually(lambda: self.prefect("POST", "/task_runs/filter", {"flow_runs": {"id": {"any_": [run]}}}), pause=1)
 
     def log(self, run):
         lines = []

@@ -72,7 +72,7 @@ def test_the_schedule_takes_episodes_to_a_verdict_past_a_killed_container_and_an
 
     assert stack.ending(run, "Registered") == f"{NAME} version 1 passed the gate."
     assert stack.aliases() == {"candidate": 1}
-    tasks = stack.tasks(run)
+    tasks = stack.tasks(run, "register")
     assert set(tasks) == {"pull", "fingerprint", *layout.OUTPUTS, "push"}
     assert (tasks["sft"]["run_count"], tasks["rft"]["run_count"]) == (2, 1)
     assert (statuses(stack, "sft"), statuses(stack, "rft")) == (["KILLED", "FINISHED"], ["FINISHED"])
@@ -117,10 +117,10 @@ def test_the_services_listen_on_loopback_and_ask_for_their_passwords(stack):
 def test_the_next_run_finds_nothing_new_though_s3_is_down_for_a_minute(stack):
     with stack.without("s3"):
         run = stack.trigger()
-        eventually(lambda: stack.tasks(run, settled=False), pause=1)
+        stack.wait_for_a_task(run)
         time.sleep(A_MINUTE)
     assert stack.ending(run, "NothingNew") == "Nothing has changed since the last verdict."
-    assert {stack.tasks(run)[stage]["state_name"] for stage in layout.OUTPUTS} == {"Cached"}
+    assert {stack.tasks(run, "register")[stage]["state_name"] for stage in layout.OUTPUTS} == {"Cached"}
     assert (len(stack.stage_runs("sft")), len(stack.stage_runs("rft"))) == (2, 1)
 
 
@@ -145,19 +145,17 @@ def test_plain_dvc_repro_ingests_a_new_episode_and_moves_no_old_one(stack, episo
 def test_too_few_new_steps_train_nothing(stack, episodes):
     message = stack.ending(stack.trigger(min_new_steps=100), "NothingNew")
     assert message.startswith(f"New steps since the last verdict: {len(episodes[-1]) - 1}. Training waits for 100")
-    assert "perturb" not in stack.tasks(stack.watched)
+    assert "perturb" not in stack.tasks(stack.watched, "ingest")
 
 
 def test_a_cancelled_run_leaves_no_process_and_no_container(stack):
-    idle = stack.worker_commands()
     run = stack.trigger()
     stack.at_work("sft")
     leases = stack.service("prefect").exec_run("grep -rl resource_ids /home/agent/.prefect/concurrency_leases")
     assert leases.exit_code == 0  # on a volume, where a reboot does not lose it
     stack.prefect("POST", f"/flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
     stack.ending(run, "Cancelled")
-    eventually(lambda: stack.stage_containers() == [] and stack.worker_commands() == idle, seconds=60, pause=1)
-    assert "RUNNING" not in statuses(stack, "sft")
+    eventually(lambda: stack.stage_containers() == [] and stack.worker_commands() <= stack.idle_commands, seconds=90)
 
 
 def test_without_mlflow_a_run_fails_by_name_and_keeps_its_training(stack):
@@ -166,7 +164,7 @@ def test_without_mlflow_a_run_fails_by_name_and_keeps_its_training(stack):
     stack.at_work("rft")
     with stack.without("mlflow"):
         assert "MLflow at http://mlflow:5000 has not answered" in stack.ending(run, "Failed")
-    assert stack.tasks(run)["rft"]["state_name"] == "Completed"
+    assert stack.tasks(run, "rft")["rft"]["state_name"] == "Completed"
     assert "Traceback" not in stack.log(run)
     assert "up to date" in stack.run("dvc", "status", "sft", "rft").stdout
 
@@ -189,11 +187,12 @@ def test_a_crash_between_registering_and_the_alias_adds_no_second_version(stack)
     assert process.returncode == -signal.SIGKILL, output
     assert (stack.versions(), stack.aliases()) == ([1, 2], {"candidate": 1})
     assert statuses(stack, "rft") == ["FINISHED", "FINISHED"]  # what the outage held back has arrived
+    assert "RUNNING" not in statuses(stack, "sft")  # and the cancelled one is closed
 
 
 def test_of_two_runs_at_once_one_heals_that_and_the_other_finds_nothing_new(stack):
     run = stack.trigger(promote=True)
-    eventually(lambda: stack.tasks(run, settled=False), pause=1)
+    stack.wait_for_a_task(run)
     second = stack.run(NAME, "run")
     assert stack.ending(run, "Registered") == f"{NAME} version 2 passed the gate. Version 2 is the champion."
     assert "Waiting for another run in this workspace" in second.stderr

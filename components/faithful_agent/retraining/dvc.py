@@ -12,6 +12,10 @@ from dvc.stage import PipelineStage
 from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.runners import choice
 from faithful_agent.runners.process import Log, run_process
+from faithful_agent.store.outages import wait_out
+
+# DVC tells the cause only in words.
+_OUTAGE = re.compile(r"connect|time(d )?out|unavailable|internal ?(server )?error|bad gateway", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,19 +58,25 @@ def reproduce(stage: str, runner: str, log: Log, force: bool = False) -> bool:
     return any(line.startswith("Running stage") for line in done.first_lines)
 
 
-def pull(pipeline: Pipeline, log: Log) -> None:
+def pull(pipeline: Pipeline, outage_seconds: float, log: Log) -> None:
     """Fetch what dvc.lock names, and put in place only what is absent: a plain pull would refuse or undo local work."""
-    _transfer("fetch", pipeline, log)
+    _transfer("fetch", pipeline, outage_seconds, log)
     if absent := [str(output) for output in pipeline.outputs if not output.exists()]:
         # What cannot be had is made again by its stage, so this may fail.
         run_process(["dvc", "checkout", "--allow-missing", "--quiet", *absent], lambda line: None, {})
 
 
-def push(pipeline: Pipeline, log: Log) -> None:
-    _transfer("push", pipeline, log)
+def push(pipeline: Pipeline, outage_seconds: float, log: Log) -> None:
+    _transfer("push", pipeline, outage_seconds, log)
 
 
-def _transfer(verb: str, pipeline: Pipeline, log: Log) -> None:
-    done = run_process(["dvc", verb, "--run-cache"], log, {})
-    if done.code:
-        raise PassingError(f"`dvc {verb}` failed with the DVC remote {pipeline.remote!r}: {done.complaint}")
+def _transfer(verb: str, pipeline: Pipeline, seconds: float, log: Log) -> None:
+    remote = f"the DVC remote {pipeline.remote!r}"
+
+    def once() -> None:
+        done = run_process(["dvc", verb, "--run-cache"], log, {})
+        if done.code:
+            is_down = _OUTAGE.search("\n".join(done.last_lines))
+            raise (ConnectionError if is_down else PassingError)(f"`dvc {verb}` failed with {remote}: {done.complaint}")
+
+    wait_out(once, remote, lambda error: isinstance(error, ConnectionError), seconds)

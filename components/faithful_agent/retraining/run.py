@@ -72,13 +72,13 @@ class Retraining:
         """Each must have run before the next is asked for, since what follows depends on it."""
         runner = chosen_runner(self._runner)
         minimum = self._params.retrain.min_new_steps if self._min_new_steps is None else self._min_new_steps
-        pipeline = dvc.read_pipeline()
+        pipeline, patience = dvc.read_pipeline(), self._params.runtime.outage_seconds
         pulled = ["pull"] if pipeline.remote else []
         if pipeline.remote:
-            yield self._job("pull", [], partial(dvc.pull, pipeline))
+            yield self._job("pull", [], partial(dvc.pull, pipeline, patience))
         for stage, needs in pipeline.needs.items():
             if stage == "register" and pipeline.remote:  # no version may exist without its data
-                yield self._job("push", ["evaluate"], partial(dvc.push, pipeline))
+                yield self._job("push", ["evaluate"], partial(dvc.push, pipeline, patience))
                 needs = [*needs, "push"]
             yield self._job(stage, needs or pulled, partial(self._reproduce, stage, runner), wants_gpu(stage))
             if stage == "ingest":
