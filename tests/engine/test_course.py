@@ -68,7 +68,7 @@ def test_other_inputs_start_anew_and_say_so_and_the_old_save_survives_a_mistake(
     assert "Starting anew: the interrupted training had other inputs (sft.learning_rate)" in said
     assert "resumes" not in said
     task.train(small_policy(), SFT, home="home")
-    assert "resumes after step 2" in capsys.readouterr().err
+    assert "resumes after step 3" in capsys.readouterr().err  # the signal came in that step's only pass
     assert len(list((task.folder / "home").iterdir())) == 1
 
 
