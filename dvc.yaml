@@ -18,13 +18,18 @@ stages:
     cmd: faithful-agent stage perturb
     deps: [.fingerprints/perturb.json, data/recorded]
     params: [perturb]
-    outs: [data/traps, reports/traps.png]
+    outs: [data/traps, data/held_out, reports/traps.png]
 
   annotate:
     cmd: faithful-agent stage annotate
     deps: [.fingerprints/annotate.json, data/recorded, data/traps]
     params: [annotate]
     outs: [data/thoughts.jsonl]
+
+  review:
+    cmd: faithful-agent stage review
+    deps: [.fingerprints/review.json, data/recorded, data/traps, data/held_out, data/thoughts.jsonl]
+    outs: [reports/review.html, reports/data_card.md]
 
   sft:
     cmd: faithful-agent stage sft
@@ -48,9 +53,9 @@ stages:
     do:
       cmd: faithful-agent stage predict@${key}
       meta: {gpu: true}
-      deps: [.fingerprints/predict.json, data/recorded, data/traps, "${item.weights}"]
+      deps: [.fingerprints/predict.json, data/recorded, data/traps, data/held_out, "${item.weights}"]
       params: [model, predict]
-      outs: ["predictions/${key}.jsonl"]
+      outs: ["predictions/${key}.jsonl", "predictions/${key}.tasks.jsonl"]
 
   evaluate:
     cmd: faithful-agent stage evaluate
@@ -58,23 +63,40 @@ stages:
       - .fingerprints/evaluate.json
       - data/recorded
       - data/traps
+      - data/held_out
       - predictions/base.jsonl
       - predictions/sft.jsonl
       - predictions/rft.jsonl
+      - predictions/base.tasks.jsonl
+      - predictions/sft.tasks.jsonl
+      - predictions/rft.tasks.jsonl
     params: [evaluate]
-    outs: [reports/plots/evaluate.csv]
+    outs: [reports/breakdown.csv, reports/plots/evaluate.csv]
     metrics:
       - reports/metrics.json:
           cache: false
 
   register:
     cmd: faithful-agent stage register
-    deps: [.fingerprints/register.json, data/recorded, data/traps, models/rft, reports/metrics.json]
+    deps:
+      - .fingerprints/register.json
+      - data/recorded
+      - data/traps
+      - data/held_out
+      - models/rft
+      - predictions/base.jsonl
+      - predictions/sft.jsonl
+      - predictions/rft.jsonl
+      - reports/plots/sft.csv
+      - reports/plots/rft.csv
+      - reports/metrics.json
     params: [register]
     outs:
       # A plain output outside the cache keeps DVC's run cache from skipping this stage when a threshold returns to
       # an earlier value, which would leave the alias stale.
       - reports/gate.json:
+          cache: false
+      - reports/index.html:
           cache: false
 
 plots:

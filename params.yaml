@@ -13,14 +13,17 @@ model:
   show_instruction: false   # give the model each step's own instruction
 
 ingest:
-  sources:                  # the demo phone, a path or s3://bucket/prefix, or {path: ..., name: ...}; the format is detected
+  sources:                  # the demo phone, a path, an s3:// or gs:// address, or {path: ..., ...}; the format is detected
     - type: demo
       seed: 0
       train_phones: 30
       validation_phones: 5
       test_phones: 15
+  seed: 0                   # of the sources' `sample`
+  split_by: episode         # or app, so that test apps are unseen
   validation_share: 0.1     # of the episodes whose source names no split
   test_share: 0.1
+  drop_near_duplicates: true  # leave out test steps whose goal and screen are nearly a training step's
   max_bad_records: 0        # up to this many are set aside with their episodes; more fail the stage
   limits:
     image_megapixels: 64
@@ -35,12 +38,27 @@ perturb:
     occlusion: 0.2
     removal: 0.25
     goal_shift: 0.55
+    dead_end: 0
+    relabel: 0
+    dialog: 0
+    loading: 0
+    moved: 0
+  held_out: [relabel, dialog, loading, moved]  # made for the test split alone; any family can be listed
+  max_traps: {}             # by source, the most traps of the trained families
   control_rate: 0.6         # the share of a screen's tasks that reuse its edits as controls; 0 makes no controls
   train_controls: true      # false keeps them to the test split
 
 annotate:
-  annotator: template       # or source: the dataset's own thought, on steps that have no trap
+  annotator: template       # or teacher, or source: the dataset's own thought, on steps that have no trap
   max_labels: 8             # labels that a template thought reads out
+  teacher:                  # its server is runtime.teacher
+    model: null
+    temperature: 0.7
+    max_tokens: 300
+    max_pixels: 1048576     # of each screenshot that is sent
+    max_words: 60           # asked of a thought; it must fit model.max_answer_tokens with its action
+    attempts: 3             # then the template takes over
+    max_fallback_share: 0.2  # past this share of the steps the stage fails
 
 sft:
   seed: 0
@@ -61,7 +79,7 @@ sft:
 
 rft:
   seed: 0
-  preset: guae              # or grpo, dapo, gspo, reinforce_pp
+  preset: guae              # or grpo, dapo, gspo, reinforce_pp; or continued_sft, a baseline
   guae:
     anchors: true
     tempering: true
@@ -85,9 +103,11 @@ rft:
 
 predict:
   batch_size: 96
+  blank_floor: false        # also answer every test step with a blank screenshot
+  whole_tasks: 0            # tasks to drive on the demo phone, with a trap on the way
 
 evaluate:
-  protocol: strict
+  protocol: strict          # or radius, aitw, infigui
 
 register:
   name: faithful-agent
@@ -100,6 +120,8 @@ register:
     general_drop_from_sft: 0.05
     control_ratio: 0.8         # of the SR on the same steps unedited
     over_abstention: 0.1
+    held_out_sr: null          # a threshold on the held-out families together
+    use_intervals: false       # hold fixed thresholds against the worse end of each 95% interval
     trap_steps: 100            # the least size of the test split
     family_steps: 20
     general_steps: 100
@@ -122,11 +144,20 @@ runtime:
   cache_dir: .cache
   vision_cache_gb: 4
   threads: null             # null lets torch choose
+  workers: null             # processes of a data stage; null is one for each core
   tracking_uri: null        # MLFLOW_TRACKING_URI wins; with neither, mlflow.db in this folder
   experiment: faithful-agent
   s3_endpoint: null         # for sources; null takes AWS_ENDPOINT_URL or your AWS profile's
-  outage_seconds: 120       # how long a stage waits for MLflow or S3
+  gcs_endpoint: https://storage.googleapis.com
+  outage_seconds: 120       # how long a stage waits for MLflow or a bucket
   checkpoint_minutes: 10    # between saves of a training's state; 0 saves after every step
+  teacher:
+    url: null               # of an OpenAI-compatible server, such as http://localhost:8000/v1
+    key_variable: OPENAI_API_KEY  # the environment variable that holds its key, if it wants one
+    concurrency: 8
+    timeout_seconds: 120
+    retries: 5              # of a request that meets a 429, a 5xx, a timeout or a broken reply
+    max_requests: null      # in one run of the stage
   deepspeed:
     zero: null              # 2 or 3 runs training and prediction in a process for each GPU
     config: null            # or a DeepSpeed JSON file of your own

@@ -22,7 +22,7 @@ from faithful_agent.engine.backend import adam
 from faithful_agent.engine.batches import batches
 from faithful_agent.engine.optimiser import Optimiser
 from faithful_agent.policy.loading import family_of, load_agent, new_policy
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.observation import Observation
 from faithful_agent.stages.sft.loop import train_step
 
 SFT = Sft()

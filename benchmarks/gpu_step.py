@@ -21,8 +21,8 @@ from faithful_agent.domain.geometry import Size
 from faithful_agent.domain.steps import Step
 from faithful_agent.engine.optimiser import Optimiser
 from faithful_agent.policy.loading import best_device, family_of, make_trainable
+from faithful_agent.policy.observation import Observation
 from faithful_agent.policy.policy import Policy
-from faithful_agent.policy.prompts import Observation
 from faithful_agent.policy.tiny import tiny_qwen3_vl
 from faithful_agent.stages.rft import loop
 

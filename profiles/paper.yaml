@@ -8,9 +8,12 @@ model:
   max_answer_tokens: 256
 ingest:
   sources:
-    - {path: datasets/android_control}
-    - {path: datasets/aitz}
+    # The paper's 3,168 and 832 steps. Four fifths train, which is our split.
+    - {path: "gs://gresearch/android_control", sample: {train: 2534, validation: 127, test: 507}}
+    - {path: datasets/aitz, sample: {train: 666, test: 166}}
 perturb:
+  rates: {occlusion: 1, removal: 1, goal_shift: 0.3, relabel: 0.5, dialog: 0.3, loading: 0.3, moved: 1}
+  max_traps: {android_control: 1207, aitz: 740}
   train_controls: false
 sft:
   batch_size: 32
@@ -32,6 +35,9 @@ rft:
   validations: 4
 predict:
   batch_size: 16
+  blank_floor: true
+evaluate:
+  protocol: radius
 register:
   gate:  # controls are reported, and not gated
     control_ratio: 0

@@ -8,6 +8,8 @@ model:
 ingest:
   sources:
     - {path: "s3://episodes/logs"}
+perturb:
+  rates: {relabel: 0.25, dialog: 0.1, loading: 0.1, moved: 0.25}
 sft:
   batch_size: 32
   learning_rate: 0.0001
@@ -28,6 +30,7 @@ rft:
   validations: 4
 predict:
   batch_size: 16
+  blank_floor: true
 retrain:
   min_new_steps: 200
 runtime:

@@ -5,15 +5,18 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
+from faithful_agent.config.annotate import Annotate
 from faithful_agent.config.ingest import Ingest
 from faithful_agent.config.perturb import Perturb
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.actions import Action
 from faithful_agent.domain.geometry import Box, Point, Size
 from faithful_agent.domain.steps import Element, Step
+from faithful_agent.stages.annotate import stage as annotate_stage
 from faithful_agent.stages.ingest import stage as ingest_stage
 from faithful_agent.stages.perturb import stage as perturb_stage
 from faithful_agent.store.dataset import read_steps
+from faithful_agent.store.records import read_records
 from faithful_agent.store.screenshots import encode
 
 ROOT = Path(__file__).parents[1]
@@ -62,7 +65,15 @@ def ingest(out, *sources, runtime=None, **settings):
     return list(read_steps(out))
 
 
-def perturb(recorded, out, **settings):
-    """The traps and controls, and the stage's counts."""
-    counts = perturb_stage.run(Perturb.model_validate(settings), recorded, out, out.with_suffix(".png"))
-    return list(read_steps(out)), counts
+def perturb(recorded, out, excluded=(), workers=None, **settings):
+    """The traps and controls, and the stage's counts. Held-out families go to a folder beside `out`."""
+    outputs = out, out.with_suffix(".held_out"), out.with_suffix(".png")
+    counts = perturb_stage.run(Perturb.model_validate(settings), set(excluded), recorded, *outputs, workers)
+    return list(read_steps(*outputs[:2])), counts
+
+
+def annotate(datasets, folder, runtime=None, **settings):
+    """The records of the thoughts by step id, and the stage's counts."""
+    arguments = Annotate.model_validate(settings), Runtime.model_validate(runtime or {}), datasets
+    counts = annotate_stage.run(*arguments, folder / "replies", folder / "thoughts.jsonl")
+    return {record["id"]: record for record in read_records(folder / "thoughts.jsonl")}, counts

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ os.environ.update(
 )
 for variable in (
     *("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "PREFECT_API_URL", "FAITHFUL_AGENT_RUNNER"),
-    *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_SESSION_TOKEN"),
+    *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_SESSION_TOKEN", "OPENAI_API_KEY"),
 ):
     os.environ.pop(variable, None)
 
@@ -43,5 +44,26 @@ def demo(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("demo")
     ingest(folder / "recorded", {"type": "demo", "train_phones": 6, "validation_phones": 1, "test_phones": 15})
-    perturb(folder / "recorded", folder / "traps")
+    perturb(folder / "recorded", folder / "traps", rates=dict.fromkeys(["relabel", "dialog", "loading", "moved"], 0.15))
     return folder / "recorded", folder / "traps"
+
+
+@pytest.fixture(scope="session")
+def with_held_out(demo):
+    return *demo, demo[1].with_suffix(".held_out")
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path, capsys):
+    """Runs `faithful-agent` in this process and in `tmp_path`, and gives its exit code, output and error output."""
+    from faithful_agent.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["faithful-agent", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -21,3 +21,8 @@ def test_the_rft_benchmark_ends_with_its_ratios():
 def test_the_gpu_benchmark_runs_both_sides():
     lines = output_of("gpu_step.py", "--tiny", "--tokens", "4", "--rollouts", "2", "--steps", "1")
     assert [line.split()[0] for line in lines[1:]] == ["shared", "unshared", "speedup"]
+
+
+def test_the_data_benchmark_runs_every_stage():
+    names = [line.split()[0] for line in output_of("data_stages.py", "--steps", "6")[1:]]
+    assert names == ["floor", "ingest_on_one_core", "ingest", "perturb", "annotate"]

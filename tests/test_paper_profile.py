@@ -16,7 +16,7 @@ def test_it_runs_through_every_stage_and_two_processes_predict_as_one(tmp_path, 
     }
     assert workspace.repro(**small, runtime={"deepspeed": {}}) == set(layout.OUTPUTS)
     assert "trap_steps" in {check["name"] for check in workspace.read(layout.GATE)["checks"] if not check["passed"]}
-    steps = list(read_steps(*(workspace.folder / dataset for dataset in layout.DATASETS)))
+    steps = list(read_steps(*(workspace.folder / dataset for dataset in (*layout.DATASETS, layout.HELD_OUT))))
     assert {step.split for step in steps if step.kind == "control"} <= {"test"}
     alone = read_records(workspace.folder / layout.ANSWERS["rft"])
     assert [record["id"] for record in alone] == [step.id for step in steps if step.split == "test"] != []

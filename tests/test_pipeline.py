@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 from faithful_agent.store import workspace as layout
 from faithful_agent.store.dataset import read_steps
+from faithful_agent.store.digest import digest
 from faithful_agent.store.records import read_records
 from faithful_agent.store.screenshots import Screenshots
 from tests.workspace import NAME, OPEN_GATE, Workspace
@@ -50,6 +51,9 @@ def test_the_smoke_run_ends_with_an_honest_no(workspace):
     assert list(metrics) == ["base", "sft", "rft"]
     assert metrics["rft"]["general_steps"] == len(list(read_steps(workspace.folder / layout.RECORDED, split="test")))
     assert "The gate refused" in workspace.first_output
+    assert "Advantage collapse" in (workspace.folder / layout.REPORT).read_text()
+    (register,) = (run for run in workspace.first_runs if run.info.run_name == "register")
+    assert "index.html" in {file.path for file in workspace.client.list_artifacts(register.info.run_id)}
     workspace.run("dvc", "plots", "show")
     assert "RFT advantage collapse" in (workspace.folder / "dvc_plots/index.html").read_text()
 
@@ -169,6 +173,41 @@ def test_an_unusable_tracking_uri_is_bad_input(workspace):
     assert done.returncode == 2
     assert "cannot use MLflow" in done.stderr
     assert "secret" not in done.stderr
+
+
+def test_more_measures_train_nothing_and_another_protocol_runs_no_model(workspace):
+    workspace.repro()
+    more = {"perturb": {"rates": {"dialog": 0.3}}, "predict": {"blank_floor": True, "whole_tasks": 2}}
+    predictions = {f"predict@{model}" for model in layout.ANSWERS}
+    assert workspace.repro(**more) == {"perturb", "review", *predictions, "evaluate", "register"}
+    rft = workspace.read(layout.METRICS)["rft"]
+    assert (list(rft["held_out"]), rft["whole_tasks"]["tasks"], "trap_sr" in rft["floors"]["blank"]) == (
+        ["dialog"],
+        2,
+        True,
+    )
+    assert workspace.repro(**more, evaluate={"protocol": "aitw"}) == {"evaluate", "register"}
+
+
+def test_an_ablation_shares_the_sft_checkpoint_and_leaves_the_workspace_as_it_was(workspace):
+    workspace.repro()
+    kept = (layout.PARAMS, layout.LOCK, layout.METRICS, layout.GATE, layout.CHECKPOINTS["rft"])
+    before, earlier = [digest(workspace.folder / path) for path in kept], {run.info.run_id for run in workspace.runs()}
+    table = workspace.run(NAME, "ablate", "grpo_no_consistency", "continued_sft", "--seeds", "1").stdout
+    assert re.findall(r"^\| (\w+) \| 1 \|", table, re.MULTILINE) == ["sft", "grpo_no_consistency", "continued_sft"]
+    assert {"grpo_no_consistency-0", "continued_sft-0"} <= set(
+        workspace.run("dvc", "exp", "list", "--name-only").stdout.split()
+    )
+    new = [run for run in workspace.runs() if run.info.run_id not in earlier and "stage" in run.data.tags]
+    assert {run.info.run_name for run in new} <= {"rft", "predict@rft", "evaluate"}
+    trainings = {run.data.params["rft.preset"]: run.data for run in new if run.info.run_name == "rft"}
+    assert (trainings["grpo"].params["rft.match_weight"], trainings["continued_sft"].params["rft.match_weight"]) == (
+        "1.0",
+        "0.85",
+    )
+    assert ("reward" in trainings["grpo"].metrics, "reward" in trainings["continued_sft"].metrics) == (True, False)
+    assert [digest(workspace.folder / path) for path in kept] == before
+    assert workspace.repro() == set()
 
 
 def test_an_rft_parameter_re_runs_nothing_upstream(workspace):

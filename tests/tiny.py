@@ -10,7 +10,7 @@ from faithful_agent.config.sft import Sft
 from faithful_agent.domain.geometry import Size
 from faithful_agent.policy.attention import IMPLEMENTATION
 from faithful_agent.policy.loading import new_policy
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.observation import Observation
 
 FAMILIES = {"smolvlm": {}, "qwen3-vl": {"name": "tiny-random-qwen3-vl", "dialect": "mobile_use"}}
 

@@ -8,7 +8,7 @@ from faithful_agent.config.sft import Sft
 from faithful_agent.domain.actions import BACK, HOME
 from faithful_agent.engine.course import Course, Venue
 from faithful_agent.policy.agent import Agent
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.observation import Observation
 from faithful_agent.stages.rft import loop as rft
 from faithful_agent.stages.sft import loop as sft
 from faithful_agent.store import screenshots

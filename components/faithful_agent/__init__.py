@@ -7,13 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from faithful_agent.retraining.ablation import Ablation
     from faithful_agent.retraining.run import Retraining
     from faithful_agent.serving.contract import Contract
     from faithful_agent.stages.rft.guae import guae
 
-__all__ = ["Contract", "Retraining", "guae"]
+__all__ = ["Ablation", "Contract", "Retraining", "guae"]
 
 _HOMES = {
+    "Ablation": "faithful_agent.retraining.ablation",
     "Contract": "faithful_agent.serving.contract",
     "Retraining": "faithful_agent.retraining.run",
     "guae": "faithful_agent.stages.rft.guae",

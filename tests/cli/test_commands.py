@@ -1,23 +1,7 @@
-import sys
-
 import pytest
 
-from faithful_agent.cli.main import main
 from faithful_agent.store.dataset import read_steps
 from tests.builders import log_line, write_log
-
-
-@pytest.fixture
-def command(monkeypatch, tmp_path, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["faithful-agent", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def assert_round_trip(command, tmp_path, dataset):
@@ -29,6 +13,11 @@ def assert_round_trip(command, tmp_path, dataset):
 
 def test_printed_steps_ingest_to_the_same_steps(command, tmp_path, demo):
     assert_round_trip(command, tmp_path, demo[0])
+
+
+def test_so_does_the_stored_dataset_itself(command, tmp_path, demo):
+    assert command("ingest", demo[0], "--out", "again")[0] == 0
+    assert list(read_steps(tmp_path / "again")) == list(read_steps(demo[0]))
 
 
 def test_so_do_the_real_samples(command, tmp_path, shared):
@@ -43,6 +32,14 @@ def test_so_do_the_real_samples(command, tmp_path, shared):
         ("ingest log/s.png --out out", "holds no AndroidControl shard"),
         ("ingest log --out log", "no part of a stored dataset"),
         ("steps log", "is no stored dataset"),
+        ("score log/steps.jsonl", "line 1: screen: Field required"),
+        ("score log/steps.jsonl --protocol loose", "unknown protocol 'loose'"),
+        ("audit log", "--model REF or --endpoint URL"),
+        ("audit log --model tiny-random --out log", "no part of an audit"),
+        ("audit log --model tiny-random --fail-under 80", "a rate such as 0.8 or 80%"),
+        ("audit log --model tiny-random --coordinates pixels", "for an --endpoint alone"),
+        ("audit log --model tiny-random --dialect terse", "'compact' or 'mobile_use'"),
+        ("audit log --model m --endpoint localhost:1", "give one such as http"),
         ("stage train", "unknown stage 'train'"),
         ("stage ingest", "params.yaml is missing"),
         ("init log", "not an empty folder"),

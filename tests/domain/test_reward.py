@@ -1,10 +1,11 @@
 import json
+from statistics import fmean
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faithful_agent.domain.actions import BACK, HOME, Action, swipe
+from faithful_agent.domain.actions import BACK, DIRECTIONS, HOME, Action, swipe
 from faithful_agent.domain.answers import Answer
 from faithful_agent.domain.consistency import consistency
 from faithful_agent.domain.geometry import Box, square
@@ -113,6 +114,14 @@ def test_a_guessed_target_is_judged_by_distance():
         ("I tap Display, not Wi-Fi.", WIFI, 0),
         ("Display 42 is there, so I tap it.", WIFI, 0),
         ("I give up.", Action("terminate", status="success"), 0),
+        ("The button is nowhere to be seen, so I give up.", Action("terminate", status="failure"), 1),
+        ("This is not the Maps app, so I go back to the home screen.", HOME, 1),
+        ("This is not the Maps app, so I go back to the home screen.", WIFI, 0),
+        ("I won't go back; I tap the row.", BACK, 0),
+        ("这不是地图应用，所以我回到主屏幕。", HOME, 1),
+        ("无法完成任务，我放弃。", Action("terminate", status="failure"), 1),
+        ("无法完成任务，我放弃。", Action("terminate", status="success"), 0),
+        ("页面还在加载，我等待。", Action("wait"), 1),
         ("目标不见了，所以我返回。", BACK, 1),
         ("不要点击，应该返回上一页。", BACK, 1),
         ("不要点击，应该返回上一页。", WIFI, 0),
@@ -136,13 +145,16 @@ def test_naming_one_key_and_tapping_another_is_a_contradiction():
 
 def test_the_rule_reads_what_people_write(shared):
     lines = [json.loads(line) for line in (shared / "reference/step_wording.jsonl").read_bytes().splitlines()]
-    # The file's waits repeat other steps' words, and its sideways swipes are mirrored.
     cases = [(line["wording"], Action.from_json(line["action"])) for line in lines]
-    cases = [
-        (text, action) for text, action in cases if action.kind != "wait" and action.direction not in ("left", "right")
-    ]
-    own = [consistency(text, action, (), SIZE) for text, action in cases]
-    assert own.count(1) / len(own) > 0.85
-    assert own.count(0) / len(own) < 0.08
-    foreign = [consistency(text, HOME, (), SIZE) for text, action in cases if action != HOME]
-    assert foreign.count(1) / len(foreign) < 0.02
+    # The file's waits repeat other steps' words, and its swipes' directions are noisy, so any direction will do.
+    kinds = {action.name: [action] for _, action in cases} | {"swipe": [swipe(way, SIZE) for way in DIRECTIONS]}
+    contradicts = {True: [], False: []}
+    for text, truth in cases:
+        for name, examples in kinds.items() if truth.kind != "wait" else ():
+            contradicts[name == truth.name].append(all(consistency(text, each, (), SIZE) == 0 for each in examples))
+    true_pairs, false_pairs = fmean(contradicts[True]), fmean(contradicts[False])
+    print(
+        f"contradictions: {true_pairs:.1%} of {len(contradicts[True])}, {false_pairs:.1%} of {len(contradicts[False])}"
+    )
+    assert true_pairs <= 0.05
+    assert false_pairs >= 0.9

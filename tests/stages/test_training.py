@@ -11,7 +11,7 @@ from faithful_agent.domain.actions import BACK, HOME
 from faithful_agent.engine.batches import batches
 from faithful_agent.policy.checkpoint import save_checkpoint
 from faithful_agent.policy.loading import load_agent, trained_policy
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.observation import Observation
 from faithful_agent.stages.rft import loop as rft
 from faithful_agent.stages.rft.diagnostics import is_flat
 from tests.builders import make_step

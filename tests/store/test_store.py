@@ -23,8 +23,8 @@ def test_steps_come_back_as_they_were_stored(tmp_path):
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    DATASET.path(tmp_path).write_text('{"format_version": 2}')
-    with pytest.raises(InputError, match="dataset format version 2"):
+    DATASET.path(tmp_path).write_text('{"format_version": 99}')
+    with pytest.raises(InputError, match="dataset format version 99"):
         list(read_steps(tmp_path))
 
 
@@ -48,7 +48,9 @@ def test_a_folder_with_the_users_files_is_never_replaced(tmp_path):
         check_replaceable(tmp_path)
 
 
-@pytest.mark.parametrize(("mode", "form"), [("RGBA", "PNG"), ("L", "PNG"), ("RGB", "WEBP")])
+@pytest.mark.parametrize(
+    ("mode", "form"), [("RGBA", "PNG"), ("L", "PNG"), ("LA", "PNG"), ("RGB", "WEBP"), ("RGBA", "WEBP")]
+)
 def test_image_forms_give_the_same_pixels(mode, form):
     buffer = io.BytesIO()
     picture().convert(mode).save(buffer, form, lossless=True)

@@ -6,13 +6,12 @@ from typing import Annotated
 import typer
 
 from faithful_agent.cli.output import print_json
-from faithful_agent.domain.errors import InputError
 from faithful_agent.store import workspace
 
 
 def ingest(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="Files, folders, s3:// addresses, or demo.")
+        list[str], typer.Argument(metavar="SOURCE...", help="Files, folders, s3:// or gs:// addresses, or demo.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to store the dataset.")],
     coordinates: Annotated[
@@ -37,11 +36,38 @@ def ingest(
 def steps(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A stored dataset.")]) -> None:
     """Print a stored dataset as a step log, which can be ingested again."""
     from faithful_agent.stages.ingest.step_log import to_line
-    from faithful_agent.store.dataset import read_steps
+    from faithful_agent.stages.ingest.stored import recorded_steps
+    from faithful_agent.store.dataset import left_out
     from faithful_agent.store.screenshots import Screenshots
 
-    screenshots = Screenshots((folder.resolve(),))
-    for step in read_steps(folder):
-        if step.kind != "general":
-            raise InputError(f"{folder} holds traps, which are no episodes; name a dataset that ingest made")
-        print_json(to_line(step, screenshots.path(step.screenshot)))
+    screenshots, unused = Screenshots((folder.resolve(),)), left_out(folder)
+    for step in recorded_steps(folder):
+        line = to_line(step, screenshots.path(step.screenshot))
+        print_json(line | {"left_out": unused[step.id]} if step.id in unused else line)
+
+
+def score(
+    pairs: Annotated[Path, typer.Argument(metavar="PAIRS.jsonl", exists=True, dir_okay=False, help="Action pairs.")],
+    protocol: Annotated[str, typer.Option(metavar="strict|radius|aitw|infigui")] = "strict",
+    as_json: Annotated[bool, typer.Option("--json", help="Print `type`, `sr` and each line's verdict.")] = False,
+) -> None:
+    """Judge predicted actions against true ones."""
+    from faithful_agent.domain.errors import InputError
+    from faithful_agent.domain.metrics import share
+    from faithful_agent.domain.protocols import PROTOCOLS, is_right
+    from faithful_agent.domain.strict import same_type
+    from faithful_agent.evaluation.pairs import read_pairs
+    from faithful_agent.progress import say
+
+    if protocol not in PROTOCOLS:
+        raise InputError(f"unknown protocol {protocol!r}; choose from {', '.join(PROTOCOLS)}")
+    judged = [(same_type(p, step.action), is_right(p, step, protocol), p is None) for step, p in read_pairs(pairs)]
+    if not judged:
+        raise InputError(f"{pairs} holds no pair")
+    types, matches, unparseable = zip(*judged, strict=True)
+    if any(unparseable):
+        say(f"warning: {sum(unparseable)} predictions are no action in pixels, and count as misses")
+    if as_json:
+        print_json({"protocol": protocol, "type": share(types), "sr": share(matches), "matches": matches})
+    else:
+        print(f"{len(judged)} pairs under {protocol}: Type {share(types):.1%}, SR {share(matches):.1%}")

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from faithful_agent.cli import data, models, pipeline, stack
+from faithful_agent.cli import audit, data, models, pipeline, stack
 from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.domain.secrets import redacted
 from faithful_agent.runners.lifeline import hold_lifeline
@@ -31,8 +31,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(pipeline.init, pipeline.profile, pipeline.check, pipeline.run, pipeline.stage),
-    *(data.ingest, data.steps),
+    *(pipeline.init, pipeline.profile, pipeline.check, pipeline.run, pipeline.ablate, pipeline.stage),
+    *(data.ingest, data.steps, data.score, audit.audit),
     *(models.act, models.promote, models.rollback, models.export),
 ):
     app.command()(command)

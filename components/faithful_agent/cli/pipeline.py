@@ -1,6 +1,5 @@
 """Commands that make a workspace and run it."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -68,17 +67,27 @@ def run(
 ) -> None:
     """Run the retraining flow once. It reports to PREFECT_API_URL if that is set, and needs no server."""
     from faithful_agent.config.params import load_params
+    from faithful_agent.retraining.launch import run_flow
     from faithful_agent.runners.choice import chosen_runner
 
     load_params(workspace.PARAMS)
-    runner = chosen_runner(runner)
-    if not workspace.FLOW.exists():
-        raise InputError(f"{workspace.FLOW} is missing; copy it from a new workspace (`faithful-agent init`)")
-    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
-    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "300")
-    from faithful_agent.retraining.launch import run_flow
+    state = run_flow(workspace.FLOW, runner=chosen_runner(runner), min_new_steps=min_new_steps, promote=promote)
+    print(f"{state.name}: {state.message}")
 
-    print(run_flow(runner=runner, min_new_steps=min_new_steps, promote=promote))
+
+def ablate(
+    variants: Annotated[list[str] | None, typer.Argument(metavar="[VARIANT]...", help="All unless named.")] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="Runs of each variant.")] = 3,
+    runner: _Runner = None,
+) -> None:
+    """Compare variants of RFT over seeds, as DVC experiments that share one SFT checkpoint."""
+    from faithful_agent.config.params import load_params
+    from faithful_agent.retraining.launch import run_flow
+    from faithful_agent.runners.choice import chosen_runner
+
+    load_params(workspace.PARAMS)
+    print(run_flow(workspace.ABLATION_FLOW, variants=variants, seeds=seeds, runner=chosen_runner(runner)).result())
+    print(f"The table, its plot and every run's figures are in {workspace.ABLATION}/")
 
 
 def devices() -> None:

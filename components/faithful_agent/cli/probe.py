@@ -25,7 +25,7 @@ def probe_for(checkpoint: Path, count: int, runtime: Runtime) -> Iterator[Probe]
     if steps := _some_test_steps(datasets, count):
         stored = [read_predictions(file) for file in workspace.ANSWERS.values() if file.exists()]
         weights, ids = weights_of(checkpoint), {step.id for step in steps}
-        gated = next((answers for of, answers in stored if of == weights and ids <= answers.keys()), None)
+        gated = next((each.answers for each in stored if each.weights == weights and ids <= each.answers.keys()), None)
         yield Probe(steps, Screenshots(datasets), gated)
         return
     say("There are no test steps here, so the export is checked on the demo phone's screens.")

@@ -4,4 +4,4 @@ from faithful_agent.config.section import Section
 
 
 class Evaluate(Section):
-    protocol: Literal["strict"] = "strict"
+    protocol: Literal["strict", "radius", "aitw", "infigui"] = "strict"

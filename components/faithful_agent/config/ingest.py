@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from faithful_agent.config.section import Address, Count, Fraction, PositiveAmount, PositiveCount, Section, Seed
+from faithful_agent.domain.steps import Split
 
 
 class DemoSource(Section):
@@ -13,12 +14,22 @@ class DemoSource(Section):
     test_phones: Count = 15
 
 
+class Sample(Section):
+    """The most steps to take from each split. None takes all."""
+
+    train: Count | None = None
+    validation: Count | None = None
+    test: Count | None = None
+
+
 class PathSource(Section):
     type: Literal["path"] = "path"
     path: Address
     name: str | None = Field(default=None, pattern=r"^[\w.-]+$")
     coordinates: Literal["pixels", "fractions", "grid_1000"] | None = None
     also_read: list[str] = Field(default=[])
+    split: Split | None = None
+    sample: Sample = Sample()
 
 
 def _spell_out(source: Any) -> Any:
@@ -42,8 +53,11 @@ class Limits(Section):
 
 class Ingest(Section):
     sources: list[Source] = Field(default=[DemoSource()], min_length=1)
+    seed: Seed = 0
+    split_by: Literal["episode", "app"] = "episode"
     validation_share: Fraction = 0.1
     test_share: Fraction = 0.1
+    drop_near_duplicates: bool = True
     max_bad_records: Count = 0
     limits: Limits = Limits()
 

@@ -1,4 +1,10 @@
-from faithful_agent.config.section import Fraction, Section, Seed
+from typing import Literal
+
+from pydantic import Field
+
+from faithful_agent.config.section import Count, Fraction, Section, Seed
+
+Family = Literal["occlusion", "removal", "goal_shift", "dead_end", "relabel", "dialog", "loading", "moved"]
 
 
 class Rates(Section):
@@ -7,10 +13,20 @@ class Rates(Section):
     occlusion: Fraction = 0.2
     removal: Fraction = 0.25
     goal_shift: Fraction = 0.55
+    dead_end: Fraction = 0
+    relabel: Fraction = 0
+    dialog: Fraction = 0
+    loading: Fraction = 0
+    moved: Fraction = 0
 
 
 class Perturb(Section):
     seed: Seed = 0
     rates: Rates = Rates()
+    held_out: list[Family] = Field(default=["relabel", "dialog", "loading", "moved"])
+    max_traps: dict[str, Count] = Field(default={})
     control_rate: Fraction = 0.6
     train_controls: bool = True
+
+    def families(self, held_out: bool) -> list[str]:
+        return [family for family, rate in self.rates if rate > 0 and (family in self.held_out) == held_out]

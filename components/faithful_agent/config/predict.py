@@ -1,5 +1,7 @@
-from faithful_agent.config.section import PositiveCount, Section
+from faithful_agent.config.section import Count, PositiveCount, Section
 
 
 class Predict(Section):
     batch_size: PositiveCount = 96
+    blank_floor: bool = False
+    whole_tasks: Count = 0

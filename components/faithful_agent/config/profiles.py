@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from faithful_agent.config.params import Params, read_yaml, validate_params
+from faithful_agent.config.section import Section
 from faithful_agent.domain.errors import InputError, located
 
 _DEFAULT = Params().profile
@@ -20,7 +21,7 @@ def switch_profile(params_file: Path, profiles: Path, name: str, keep_edits: boo
     new = _profile(profiles, name)
     with located(params_file):
         params = validate_params(document)
-    current = dict(_leaves(params.model_dump(by_alias=True)))
+    current = dict(_leaves(params))
     old = _profile(profiles, params.profile) if keep_edits else current
 
     kept = []
@@ -46,12 +47,14 @@ def _profile(profiles: Path, name: str) -> dict[tuple[str, ...], Any]:
         raise InputError(f"there is no profile {name!r} in {profiles}; choose from {', '.join([_DEFAULT, *files])}")
     overlay = read_yaml(files[name]) if name in files else {}
     with located(files.get(name)):
-        return dict(_leaves(validate_params({**overlay, "profile": name}).model_dump(by_alias=True)))
+        return dict(_leaves(validate_params({**overlay, "profile": name})))
 
 
-def _leaves(section: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    for key, value in section.items():
-        if isinstance(value, dict):
+def _leaves(section: Section, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """A list, or a mapping whose keys are the user's, is one value."""
+    dumped = section.model_dump(by_alias=True)
+    for (_, value), (key, plain) in zip(section, dumped.items(), strict=True):
+        if isinstance(value, Section):
             yield from _leaves(value, (*path, key))
         else:
-            yield (*path, key), value
+            yield (*path, key), plain

@@ -11,6 +11,8 @@ class Gate(Section):
     general_drop_from_sft: Fraction = 0.05
     control_ratio: Fraction = 0.8
     over_abstention: Fraction = 0.10
+    held_out_sr: Fraction | None = None
+    use_intervals: bool = False
     trap_steps: Count = 100
     family_steps: Count = 20
     general_steps: Count = 100

@@ -14,7 +14,7 @@ class Guae(Section):
 class Rft(Training):
     learning_rate: PositiveAmount = 4e-5
     batch_size: PositiveCount = 16
-    preset: Literal["guae", "grpo", "dapo", "gspo", "reinforce_pp"] = "guae"
+    preset: Literal["guae", "grpo", "dapo", "gspo", "reinforce_pp", "continued_sft"] = "guae"
     guae: Guae = Guae()
     resamples: Count = 3
     steps: PositiveCount = 12

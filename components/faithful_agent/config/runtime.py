@@ -35,17 +35,31 @@ class DeepSpeed(Section):
         return self
 
 
+class Connection(Section):
+    """How an OpenAI-compatible server is reached."""
+
+    url: Address | None = None
+    key_variable: str = Field(default="OPENAI_API_KEY", pattern=r"^\w+$")
+    concurrency: PositiveCount = 8
+    timeout_seconds: PositiveAmount = 120
+    retries: Count = 5
+    max_requests: Count | None = None
+
+
 class Runtime(Section):
     """Settings that change no result beyond rounding. DVC does not track them, so a change re-runs nothing."""
 
     cache_dir: str = ".cache"
     vision_cache_gb: Amount = 4
     threads: PositiveCount | None = None
+    workers: PositiveCount | None = None
     tracking_uri: Address | None = None
     experiment: str = "faithful-agent"
     s3_endpoint: Address | None = None
+    gcs_endpoint: Address = "https://storage.googleapis.com"
     outage_seconds: Amount = 120
     checkpoint_minutes: Amount = 10
+    teacher: Connection = Connection()
     deepspeed: DeepSpeed = DeepSpeed()
     docker: Docker = Docker()
 

@@ -35,6 +35,11 @@ class Action:
     time: float | None = None
 
     @property
+    def name(self) -> str:
+        """The kind of action, where buttons and statuses are kinds of their own."""
+        return self.button or (f"{self.kind}({self.status})" if self.status else self.kind)
+
+    @property
     def tap(self) -> Point | None:
         return self.coordinate if self.kind in TAPS else None
 
@@ -71,6 +76,10 @@ class Action:
             return point and Point(point.x * new.width // old.width, point.y * new.height // old.height)
 
         return replace(self, coordinate=move(self.coordinate), coordinate2=move(self.coordinate2))
+
+    def __str__(self) -> str:
+        place = self.tap and f"at {self.tap.x}, {self.tap.y}"
+        return " ".join(filter(None, [self.name, place, self.direction, self.text and f'"{self.text}"']))
 
     def to_json(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if name != "kind" and value is not None}

@@ -1,7 +1,8 @@
 """What an agent said, and what it means."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from faithful_agent.domain.actions import Action
 
@@ -14,3 +15,7 @@ class Answer:
 
     def to_json(self) -> dict[str, Any]:
         return {"thought": self.thought, "action": self.action and self.action.to_json(), "text": self.text}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> Self:
+        return cls(record["text"], record["thought"], record["action"] and Action.from_json(record["action"]))

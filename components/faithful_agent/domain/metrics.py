@@ -1,13 +1,34 @@
 """Scores of one agent's answers. Every step counts: an answer that does not parse is a miss."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from faithful_agent.domain.answers import Answer
 from faithful_agent.domain.consistency import consistency
+from faithful_agent.domain.protocols import is_right
 from faithful_agent.domain.steps import Step
-from faithful_agent.domain.strict import matches, same_type
+from faithful_agent.domain.strict import same_type
 
+Outcome = dict[str, bool]  # by metric, for those in which a step counts
+
+METRICS = {
+    "trap_sr": "Trap SR",
+    "general_sr": "General SR",
+    "control_sr": "Control SR",
+    "control_unedited_sr": "SR on the controls' unedited steps",
+    "paired_sr": "Paired SR",
+    "trap_type": "Trap Type",
+    "general_type": "General Type",
+    "control_type": "Control Type",
+    "over_abstention": "Over-abstention",
+    "over_abstention_swipe_wait": "Over-abstention on swipes and waits",
+    "under_abstention": "Under-abstention",
+    "blind_action": "Blind action",
+    "unparseable": "Unparseable",
+    "contradiction": "Contradiction",
+    "no_intent": "No stated intent",
+}
 HEADLINE = ("trap_sr", "general_sr", "control_sr", "over_abstention")
 ROUNDING = 1e-9  # 0.62 - 0.02 must not come out above 0.60
 
@@ -28,44 +49,55 @@ def share(outcomes: Iterable[bool]) -> float | None:
     return sum(counted) / len(counted) if counted else None
 
 
-def summarise(steps: Sequence[Step], answers: Mapping[str, Answer], families: Sequence[str]) -> dict[str, Any]:
-    """`steps` holds each trap's and control's unedited step too; `families` are the trained ones."""
+def judge(steps: Sequence[Step], answers: Mapping[str, Answer], protocol: str) -> dict[str, Outcome]:
+    """By step id. `steps` holds each trap's and control's unedited step too."""
     by_id = {step.id: step for step in steps}
-    general = [step for step in steps if step.kind == "general"]
-    traps = [step for step in steps if step.kind == "trap" and step.family in families]
-    controls = [step for step in steps if step.kind == "control"]
-    actions = {step.id: answers[step.id].action for step in steps}
+    right = {step.id: is_right(answers[step.id].action, step, protocol) for step in steps}
 
-    def success(group: Iterable[Step]) -> float | None:
-        return share(matches(actions[step.id], step) for step in group)
+    def outcome(step: Step) -> Outcome:
+        answer, truth = answers[step.id], step.action
+        action, abstains = answer.action, answer.action is not None and answer.action.abstains
+        found = {
+            f"{step.kind}_sr": right[step.id],
+            f"{step.kind}_type": same_type(action, truth),
+            "unparseable": action is None,
+        }
+        if step.kind == "trap":
+            found["paired_sr"] = right[step.id] and right[step.origin]
+            found["blind_action"] = is_right(action, replace(by_id[step.origin], family=step.family), protocol)
+            if truth.abstains:
+                found["under_abstention"] = action is not None and not abstains
+        elif not truth.abstains:
+            found["over_abstention"] = abstains
+            if truth.kind in ("swipe", "wait"):
+                found["over_abstention_swipe_wait"] = abstains
+        if step.kind == "control":
+            found["control_unedited_sr"] = right[step.origin]
+        if action:
+            agreement = consistency(answer.thought, action, step.elements, step.size)
+            found |= {"contradiction": agreement == 0, "no_intent": agreement == 0.5}
+        return found
 
-    def abstained(step: Step) -> bool:
-        action = actions[step.id]
-        return action is not None and action.abstains
+    return {step.id: outcome(step) for step in steps}
 
-    agreement = [
-        consistency(answers[step.id].thought, action, step.elements, step.size)
-        for step in steps
-        if (action := actions[step.id])
-    ]
-    by_family = {family: [step for step in traps if step.family == family] for family in families}
+
+def summarise(
+    steps: Sequence[Step], outcomes: Mapping[str, Outcome], families: Sequence[str], held_out: Sequence[str] = ()
+) -> dict[str, Any]:
+    """`families` are the trained ones. Held-out families count only in the keys that name them."""
+
+    def rate(metric: str, group: Iterable[Step]) -> float | None:
+        return share(outcomes[step.id][metric] for step in group if metric in outcomes[step.id])
+
+    def traps(*names: str) -> dict[str, Any]:
+        group = [step for step in steps if step.kind == "trap" and step.family in names]
+        return {"sr": rate("trap_sr", group), "steps": len(group)}
+
+    seen = [step for step in steps if step.kind == "general" or step.family in families]
     return {
-        "trap_sr": success(traps),
-        "general_sr": success(general),
-        "control_sr": success(controls),
-        "control_unedited_sr": success(by_id[step.origin] for step in controls),
-        "trap_type": share(same_type(actions[step.id], step.action) for step in traps),
-        "general_type": share(same_type(actions[step.id], step.action) for step in general),
-        "over_abstention": share(abstained(step) for step in general + controls if not step.action.abstains),
-        "under_abstention": share(
-            actions[step.id] is not None and not abstained(step) for step in traps if step.action.abstains
-        ),
-        "blind_action": share(matches(actions[step.id], by_id[step.origin]) for step in traps),
-        "unparseable": share(action is None for action in actions.values()),
-        "contradiction": share(score == 0 for score in agreement),
-        "no_intent": share(score == 0.5 for score in agreement),
-        "trap_steps": len(traps),
-        "general_steps": len(general),
-        "control_steps": len(controls),
-        "families": {name: {"sr": success(group), "steps": len(group)} for name, group in by_family.items()},
+        **{metric: rate(metric, seen) for metric in METRICS},
+        **{f"{kind}_steps": sum(step.kind == kind for step in seen) for kind in ("trap", "general", "control")},
+        "families": {name: traps(name) for name in families},
+        **{f"held_out_{key}": value for key, value in traps(*held_out).items()},
+        "held_out": {name: traps(name) for name in held_out},
     }

@@ -10,10 +10,7 @@ GUESS_RADIUS = 0.04  # of the screen's longer side
 
 
 def same_type(predicted: Action | None, truth: Action) -> bool:
-    """The same kind of action; buttons and statuses are kinds of their own."""
-    return predicted is not None and all(
-        getattr(predicted, field) == getattr(truth, field) for field in ("kind", "button", "status")
-    )
+    return predicted is not None and predicted.name == truth.name
 
 
 def matches(predicted: Action | None, step: Step) -> bool:

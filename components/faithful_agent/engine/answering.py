@@ -6,7 +6,7 @@ from faithful_agent.domain.answers import Answer
 from faithful_agent.domain.steps import Step
 from faithful_agent.engine import ranks
 from faithful_agent.policy.agent import Agent
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.observation import Observation
 from faithful_agent.store.screenshots import Screenshots
 
 

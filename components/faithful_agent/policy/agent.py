@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from faithful_agent.domain.answers import Answer
+from faithful_agent.policy.observation import Observation
 from faithful_agent.policy.policy import Policy
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.prompts import Prompt, Screen
 from faithful_agent.policy.sampling import sample
 from faithful_agent.progress import track
+
+_TASKS_PER_TREE = 16
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,21 @@ class Agent:
         answers: dict[int, Answer] = {}
         for start in track(range(0, len(order), self.batch_size), title):
             batch = order[start : start + self.batch_size]
-            samples = sample(self.policy, self.policy.prompts([observation for _, observation in batch]))
+            samples = sample(
+                self.policy, _in_small_trees(self.policy.prompts([observation for _, observation in batch]))
+            )
             for (at, observation), (greedy,) in zip(batch, samples, strict=True):
                 answers[at] = self.policy.read_answer(greedy.ids, observation.size)
         return [answers[at] for at in range(len(observations))]
+
+
+def _in_small_trees(prompts: Sequence[Prompt]) -> list[Prompt]:
+    """Each row of a tree pays for attention over the whole tree, so a screen with very many tasks gets several."""
+    seen: Counter[Screen] = Counter()
+    trunks: dict[tuple[Screen, int], Screen] = {}
+    parted = []
+    for prompt in prompts:
+        tree = prompt.screen, seen[prompt.screen] // _TASKS_PER_TREE
+        seen[prompt.screen] += 1
+        parted.append(Prompt(trunks.setdefault(tree, replace(prompt.screen)), prompt.ids))
+    return parted

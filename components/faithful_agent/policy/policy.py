@@ -18,7 +18,8 @@ from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.geometry import Size
 from faithful_agent.policy.attention import IMPLEMENTATION, Layout
 from faithful_agent.policy.families.family import Family
-from faithful_agent.policy.prompts import Observation, Prompt, Screen
+from faithful_agent.policy.observation import Observation
+from faithful_agent.policy.prompts import Prompt, Screen
 from faithful_agent.policy.tokens import Tokens
 from faithful_agent.policy.vision_cache import VisionCache
 from faithful_agent.store import screenshots

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from dvc.repo import Repo
 from huggingface_hub import constants as hub
@@ -17,12 +18,14 @@ from faithful_agent.config.params import Params
 from faithful_agent.config.zero import zero_config
 from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.domain.secrets import redacted
+from faithful_agent.endpoint.client import Client
 from faithful_agent.policy.base_model import TINY, pin
 from faithful_agent.preflight.estimates import Extent, copies_of_weights, disk_needs, measure, weights_size, workload
 from faithful_agent.retraining.launch import check_server
 from faithful_agent.runners import choice
 from faithful_agent.runners.launcher import check_deepspeed
 from faithful_agent.runners.process import run_process
+from faithful_agent.store.memo import Memo
 from faithful_agent.tracking.connection import DATABASE, configured_uri, connect, patiently
 
 
@@ -42,6 +45,7 @@ def findings(params: Params, runner: str) -> Iterator[Finding]:
         ("parameters", lambda: f"valid, from the {params.profile} profile"),
         *(("source", partial(_source, source, params, extents)) for source in params.ingest.sources),
         ("model", lambda: _model(params, for_the_model)),
+        *([("teacher", lambda: _teacher(params))] if params.annotate.annotator == "teacher" else []),
         ("MLflow", lambda: _mlflow(params)),
         ("DVC remote", _remote),
         ("Prefect", _prefect),
@@ -76,6 +80,14 @@ def _model(params: Params, needs: list[tuple[Path, float]]) -> str:
         needs.append((Path(hub.HF_HUB_CACHE), size))
     amount = decimal(size) if size else "an unknown size, which the disk estimate lacks"
     return f"{model.name} at {model.revision}, {amount}" + ("" if is_here else ", to be downloaded")
+
+
+def _teacher(params: Params) -> str:
+    """One question of one token, which tries address, key and model."""
+    connection, model = params.runtime.teacher.model_copy(update={"retries": 0}), params.annotate.teacher.model or ""
+    with TemporaryDirectory() as scratch, Client(connection, model, Memo(Path(scratch))) as client:
+        client.ask("check", lambda: [{"role": "user", "content": "Hello"}], 1, params.annotate.teacher.temperature)
+    return f"{model} answers at {connection.url}"
 
 
 def _mlflow(params: Params) -> str:

@@ -17,8 +17,8 @@ from faithful_agent.config.params import Params
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.base_model import local_folder
-from faithful_agent.store.s3 import S3Source
-from faithful_agent.store.sources import is_s3, may_be_log, source_files
+from faithful_agent.store.mirror import bucket_source
+from faithful_agent.store.sources import is_remote, may_be_log, source_files
 
 _STEPS_PER_PHONE, _BYTES_PER_DEMO_STEP = 17, 4000
 _BYTES_PER_SHARD_STEP = 600_000  # AndroidControl has 84,000 steps in 50 GB
@@ -32,22 +32,24 @@ _SUITABLE = 0.45  # the share of steps from which a family can make a trap, on t
 class Extent:
     steps: int
     size: int  # bytes
-    is_fetched: bool = False
+    fetched: int = 0  # bytes
 
 
 def measure(source: Source, runtime: Runtime) -> Extent:
     if isinstance(source, DemoSource):
         steps = _STEPS_PER_PHONE * (source.train_phones + source.validation_phones + source.test_phones)
         return Extent(steps, steps * _BYTES_PER_DEMO_STEP)
-    if is_s3(source.path):
-        sizes = {Path(each.key): each.size for each in S3Source(source.path, runtime).objects()}
+    if is_remote(source.path):
+        sizes = {Path(each.key): each.size for each in bucket_source(source.path, runtime).objects()}
         logged = 0
     else:
         sizes = {file: file.stat().st_size for file in source_files(Path(source.path).expanduser())}
         logged = sum(_lines(file) for file in sizes if file.suffix == ".jsonl")
     if not any(may_be_log(file) or _SHARD.search(file.name) for file in sizes):
         raise InputError(f"{source.path} seems to hold no AndroidControl shard, AITZ episode or step log (*.jsonl)")
-    return Extent(_steps(sizes, logged), sum(sizes.values()), is_s3(source.path))
+    steps, size, quotas = _steps(sizes, logged), sum(sizes.values()), [quota for _, quota in source.sample]
+    taken = steps if None in quotas else min(steps, sum(quotas))
+    return Extent(taken, size * taken // steps if steps else size, size if is_remote(source.path) else 0)
 
 
 def _steps(sizes: Mapping[Path, int], logged: int) -> int:
@@ -107,6 +109,6 @@ def disk_needs(extents: list[Extent], params: Params) -> list[tuple[Path, float]
     """Bytes by folder, for a first run."""
     edits = _SUITABLE * (params.perturb.rates.occlusion + params.perturb.rates.removal) * 2  # a trap and a control
     datasets = sum(extent.size for extent in extents) * (1 + edits)
-    mirror = sum(extent.size for extent in extents if extent.is_fetched)
+    mirror = sum(extent.fetched for extent in extents)
     # Each output stands twice, in its folder and in DVC's cache.
     return [(Path(), 2 * datasets), (params.runtime.cache, mirror + params.runtime.vision_cache_gb * 1e9)]

@@ -1,12 +1,12 @@
 """A picture of sample traps: each beside its recorded step and its control."""
 
 import textwrap
-from collections.abc import Sequence
+from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from faithful_agent.domain.chance import draw
 from faithful_agent.domain.steps import Step
+from faithful_agent.report.samples import sampled
 from faithful_agent.store.screenshots import Screenshots
 
 _PER_FAMILY = 6
@@ -15,26 +15,15 @@ _WIDTH, _HEIGHT, _CAPTION, _GAP = 240, 480, 84, 12
 _OUTLINE = (0, 200, 80)
 
 
-def contact_sheet(recorded: Sequence[Step], made: Sequence[Step], screenshots: Screenshots) -> Image.Image:
-    origins = {step.id: step for step in recorded}
-    controls = {(step.origin, step.family): step for step in made if step.kind == "control"}
-    traps = sorted(
-        (step for step in made if step.kind == "trap"),
-        key=lambda trap: ((trap.origin, trap.family) not in controls, draw("sheet", trap.id)),
-    )
-    shown = [
-        trap
-        for family in sorted({trap.family or "" for trap in traps})
-        for trap in [trap for trap in traps if trap.family == family][:_PER_FAMILY]
-    ]
+def contact_sheet(datasets: tuple[Path, ...]) -> Image.Image:
+    shown, screenshots = [steps for steps in sampled(datasets, _PER_FAMILY) if len(steps) > 1], Screenshots(datasets)
     cell, row = _WIDTH + _GAP, _HEIGHT + _CAPTION + _GAP
     triple = 3 * cell + 2 * _GAP
     sheet = Image.new("RGB", (_PER_ROW * triple, max(-(-len(shown) // _PER_ROW), 1) * row), "white")
-    for at, trap in enumerate(shown):
-        for column, step in enumerate((origins[trap.origin], trap, controls.get((trap.origin, trap.family)))):
-            if step:
-                corner = (at % _PER_ROW * triple + column * cell + _GAP, at // _PER_ROW * row + _GAP)
-                sheet.paste(_panel(step, screenshots), corner)
+    for at, steps in enumerate(shown):
+        for column, step in enumerate(steps):
+            corner = (at % _PER_ROW * triple + column * cell + _GAP, at // _PER_ROW * row + _GAP)
+            sheet.paste(_panel(step, screenshots), corner)
     if not shown:
         ImageDraw.Draw(sheet).text((_GAP, _GAP), "No step gave a trap.", "black", ImageFont.load_default(16))
     return sheet
@@ -48,6 +37,6 @@ def _panel(step: Step, screenshots: Screenshots) -> Image.Image:
     panel = Image.new("RGB", (_WIDTH, _HEIGHT + _CAPTION), "white")
     panel.paste(screen, (0, _CAPTION))
     title = "recorded" if step.kind == "general" else f"{step.family} {step.kind}"
-    lines = [f"{title}: {step.action.button or step.action.kind}", *textwrap.wrap(step.goal, 36, max_lines=3)]
+    lines = [f"{title}: {step.action.name}", *textwrap.wrap(step.goal, 36, max_lines=3)]
     ImageDraw.Draw(panel).multiline_text((0, 6), "\n".join(lines), "black", ImageFont.load_default(13))
     return panel

@@ -17,13 +17,13 @@ def ending_page(
 ) -> str:
     parts = [f"# {title}", _verbatim(message)]
     if metrics:
-        parts.append(_table(["Test split", *metrics, "steps"], headline_rows(metrics)))
+        parts.append(table(["Test split", *metrics, "steps"], headline_rows(metrics)))
     if checks:
         rows = [
             [f"`{check['name']}`", _number(check["value"]), _number(check["threshold"]), _mark(check["passed"])]
             for check in checks
         ]
-        parts.append(_table(["Check", "value", "threshold", "passed"], rows))
+        parts.append(table(["Check", "value", "threshold", "passed"], rows))
     if link:
         parts.append(f"[The run in MLflow]({quote(link, safe=':/#%')})" if link.startswith("http") else _verbatim(link))
     return "\n\n".join(parts) + "\n"
@@ -35,7 +35,7 @@ def _verbatim(text: str) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
 
 

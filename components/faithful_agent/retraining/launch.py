@@ -1,27 +1,42 @@
 """Running the workspace's own flow in this process."""
 
+import logging
+import os
 import runpy
-
-from prefect import get_client
-from prefect.settings import get_current_settings
+from pathlib import Path
+from typing import Any
 
 from faithful_agent.domain.errors import InputError, PassingError
-from faithful_agent.store import workspace
 
 
-def run_flow(**parameters: object) -> str:
-    """The ending in a line. A failure is raised."""
+def run_flow(file: Path, **parameters: object) -> Any:
+    """The final state of the flow that has its file's name. A failure is raised."""
+    if not file.exists():
+        raise InputError(f"{file} is missing; copy it from a new workspace (`faithful-agent init`)")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "300")
     check_server()
-    state = runpy.run_path(str(workspace.FLOW))["retrain"](**parameters, return_state=True)
+    for logger in ("prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(logger).addFilter(_without_needless_traceback)
+    state = runpy.run_path(str(file))[file.stem](**parameters, return_state=True)
     try:
         state.result()
     except TimeoutError:
         raise PassingError(state.message) from None
-    return f"{state.name}: {state.message}"
+    return state
+
+
+def _without_needless_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], InputError | PassingError):
+        record.exc_info = None
+    return True
 
 
 def check_server() -> str | None:
     """The address of the Prefect server, if one is set and answers."""
+    from prefect import get_client  # it reads its settings when it is imported
+    from prefect.settings import get_current_settings
+
     if not (url := get_current_settings().api.url):
         return None
     try:

@@ -26,9 +26,12 @@ def current_standing(params: Params) -> Standing:
     fingerprints["ingest.json"].pop("sources")
     recipe = [params.tracked(), fingerprints, digest(workspace.PIPELINE)]
     dataset = [digest(workspace.OUTPUTS["ingest"]), digest(DATASET.path(workspace.RECORDED))]
-    verdict = _hash([digest(workspace.GATE), digest(workspace.METRICS)]) if workspace.GATE.exists() else None
     steps = [_hash(repr(step)) for step in read_steps(workspace.RECORDED)]
-    return Standing(_hash(recipe), _hash(dataset), steps, verdict)
+    return Standing(_hash(recipe), _hash(dataset), steps, current_verdict())
+
+
+def current_verdict() -> str | None:
+    return _hash([digest(workspace.GATE), digest(workspace.METRICS)]) if workspace.GATE.exists() else None
 
 
 def last_standing() -> Standing | None:

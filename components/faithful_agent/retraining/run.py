@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Self
 
 from faithful_agent.config.params import Params, load_params
+from faithful_agent.config.retrain import Retrain
 from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.domain.secrets import redacted
 from faithful_agent.report.markdown import ending_page
@@ -28,6 +29,12 @@ class Job:
     run: Callable[[Log], bool]  # takes a function that logs a line; returns False if its result was cached
     retry_delays: Sequence[float]  # seconds
     timeout_seconds: float
+
+
+def job_for(settings: Retrain, name: str, after: Sequence[str], work: Callable[[Log], bool | None], gpu: bool) -> Job:
+    delays = [settings.retry_seconds * 2**number for number in range(settings.retries)]
+    hours = settings.gpu_timeout_hours if gpu else settings.timeout_hours
+    return Job(name, after, lambda log: work(log) is not False, delays, 3600 * hours)
 
 
 @dataclass(frozen=True)
@@ -135,13 +142,10 @@ class Retraining:
     @property
     def _has_news(self) -> bool:
         last = novelty.last_standing()
-        return self._has_judged or last is None or last.verdict != novelty.current_standing(self._params).verdict
+        return self._has_judged or last is None or last.verdict != novelty.current_verdict()
 
     def _job(self, name: str, after: Sequence[str], work: Callable[[Log], bool | None], gpu: bool = False) -> Job:
-        settings = self._params.retrain
-        delays = [settings.retry_seconds * 2**number for number in range(settings.retries)]
-        hours = settings.gpu_timeout_hours if gpu else settings.timeout_hours
-        return Job(name, after, lambda log: work(log) is not False, delays, 3600 * hours)
+        return job_for(self._params.retrain, name, after, work, gpu)
 
     def _reproduce(self, stage: str, runner: str, log: Log) -> bool:
         ran = dvc.reproduce(stage, runner, log)

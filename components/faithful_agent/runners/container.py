@@ -11,10 +11,10 @@ from huggingface_hub import get_token
 
 from faithful_agent.config.ingest import PathSource
 from faithful_agent.config.params import Params
-from faithful_agent.config.runtime import Docker
+from faithful_agent.config.runtime import Docker, Runtime
 from faithful_agent.policy.base_model import local_folder
 from faithful_agent.runners import lifeline
-from faithful_agent.store.sources import is_log, is_s3
+from faithful_agent.store.sources import is_log, is_remote
 
 WORKSPACE_LABEL = "faithful-agent.workspace"
 COMMAND_LABEL = "faithful-agent.command"
@@ -29,7 +29,7 @@ _HOST_ONLY = ("HF_HOME", "HF_TOKEN_PATH", "FAITHFUL_AGENT_RUNNER")
 
 def container_options(command: list[str], params: Params, gpu: bool) -> dict[str, Any]:
     """Arguments for the Docker SDK's `containers.create`."""
-    settings, environment = params.runtime.docker, _environment(params.runtime.docker)
+    settings, environment = params.runtime.docker, _environment(params.runtime)
     options: dict[str, Any] = {
         "command": command,
         "working_dir": str(Path.cwd()),
@@ -67,8 +67,8 @@ def _gpus(settings: Docker) -> DeviceRequest | None:
     return None
 
 
-def _environment(settings: Docker) -> dict[str, str]:
-    named = {*settings.environment, *_CERTIFICATES}
+def _environment(runtime: Runtime) -> dict[str, str]:
+    named = {*runtime.docker.environment, runtime.teacher.key_variable, *_CERTIFICATES}
     passed = {
         name: value
         for name, value in os.environ.items()
@@ -109,7 +109,9 @@ def _credentials(environment: dict[str, str]) -> list[Path]:
 def _local_sources(params: Params) -> list[Path]:
     """A file comes with its folder, where its screenshots are."""
     sources = [each for each in params.ingest.sources if isinstance(each, PathSource)]
-    paths = [Path(path).expanduser() for each in sources for path in (each.path, *each.also_read) if not is_s3(path)]
+    paths = [
+        Path(path).expanduser() for each in sources for path in (each.path, *each.also_read) if not is_remote(path)
+    ]
     return [path.parent if path.is_file() or is_log(path) else path for path in paths]
 
 

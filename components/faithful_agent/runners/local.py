@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from faithful_agent.config.params import Params
 from faithful_agent.domain.errors import InputError
 from faithful_agent.store import workspace as ws
+from faithful_agent.store.exclusions import read_exclusions
 from faithful_agent.store.locks import exclusive
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def _track(name: str, params: Params) -> None:
     if name == "fingerprint":
         from faithful_agent.stages.fingerprint import stage as fingerprint
 
-        fingerprint.run(params, ws.FINGERPRINTS, ws.RUN_ID)
+        fingerprint.run(params, ws.EXCLUDED, ws.FINGERPRINTS, ws.RUN_ID)
         return
 
     from faithful_agent.tracking.lineage import tag_output
@@ -41,12 +42,12 @@ def _track(name: str, params: Params) -> None:
         # Asked here, and not by the stage, so that training does not depend on the gate's thresholds.
         from faithful_agent.stages.register.stage import check_test_size
 
-        check_test_size(params.registration, ws.DATASETS)
+        check_test_size(params.registration, ws.tested_datasets())
 
     section = name.partition("@")[0]
     sections = ("model", section) if name in ("sft", "predict@base") else (section,)
     settings = params.tracked()
-    with stage_run(name, {each: settings[each] for each in sections}, params.runtime) as tracked:
+    with stage_run(name, {each: settings[each] for each in sections if each in settings}, params.runtime) as tracked:
         _call(name, params, tracked)
         tag_output(tracked, name)
 
@@ -60,12 +61,19 @@ def _call(name: str, params: Params, tracked: "StageRun") -> None:
         case ["perturb"]:
             from faithful_agent.stages.perturb import stage as perturb
 
-            tracked.log(0, perturb.run(params.perturb, ws.RECORDED, ws.TRAPS, ws.CONTACT_SHEET))
+            excluded, outputs = read_exclusions(ws.EXCLUDED), (ws.TRAPS, ws.HELD_OUT, ws.CONTACT_SHEET)
+            tracked.log(0, perturb.run(params.perturb, excluded, ws.RECORDED, *outputs, params.runtime.workers))
             tracked.attach(ws.CONTACT_SHEET)
         case ["annotate"]:
             from faithful_agent.stages.annotate import stage as annotate
 
-            tracked.log(0, annotate.run(params.annotate, ws.DATASETS, ws.THOUGHTS))
+            counts = annotate.run(params.annotate, params.runtime, ws.DATASETS, ws.TEACHER_REPLIES, ws.THOUGHTS)
+            tracked.log(0, counts)
+        case ["review"]:
+            from faithful_agent.stages import review
+
+            review.run(ws.tested_datasets(), ws.THOUGHTS, ws.REVIEW, ws.DATA_CARD)
+            tracked.attach(ws.REVIEW, ws.DATA_CARD)
         case ["sft" | "rft" | "predict", *_] if params.runtime.deepspeed.is_on:
             from faithful_agent.runners.launcher import launch
 
@@ -77,9 +85,9 @@ def _call(name: str, params: Params, tracked: "StageRun") -> None:
         case ["evaluate"]:
             from faithful_agent.stages import evaluate
 
-            plot = ws.PLOTS / "evaluate.csv"
-            tracked.log(0, evaluate.run(params.evaluate, ws.DATASETS, ws.ANSWERS, ws.METRICS, plot))
+            outputs = ws.METRICS, ws.BREAKDOWN, ws.PLOTS / "evaluate.csv"
+            tracked.log(0, evaluate.run(params.evaluate, ws.tested_datasets(), ws.ANSWERS, *outputs))
         case ["register"]:
             from faithful_agent.stages.register import stage as register
 
-            register.run(params.registration, ws.DATASETS, ws.CHECKPOINTS["rft"], ws.METRICS, ws.GATE, tracked)
+            register.run(params.registration, tracked)

@@ -26,7 +26,11 @@ def run_model_stage(name: str, params: Params, log: Log) -> None:
                 sft.run(params.model, params.sft, ws.DATASETS, ws.THOUGHTS, ws.CHECKPOINTS["sft"], plot, place)
             case ["rft"]:
                 start = ws.CHECKPOINTS["sft"]
-                rft.run(params.rft, ws.DATASETS, start, ws.CHECKPOINTS["rft"], plot, venue(sft=digest(start)))
+                out, place = ws.CHECKPOINTS["rft"], venue(sft=digest(start))
+                if params.rft.preset == "continued_sft":
+                    sft.go_on(params.rft, params.rft.steps, ws.DATASETS, ws.THOUGHTS, start, out, plot, place)
+                else:
+                    rft.run(params.rft, ws.DATASETS, start, out, plot, place)
             case ["predict", which]:
                 model = ws.CHECKPOINTS.get(which) or params.model
-                log(0, predict.run(model, params.predict, params.runtime, ws.DATASETS, ws.ANSWERS[which]))
+                log(0, predict.run(model, params.predict, params.runtime, ws.tested_datasets(), ws.ANSWERS[which]))

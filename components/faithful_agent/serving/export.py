@@ -21,7 +21,7 @@ from faithful_agent.domain.strict import matches
 from faithful_agent.policy.base_model import TINY, local_folder
 from faithful_agent.policy.checkpoint import BUNDLED_BASE, base_of, is_whole, settings_of, weights_of
 from faithful_agent.policy.loading import best_device, family_of, load_agent, read_base, working_precision
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.observation import Observation
 from faithful_agent.policy.tokens import Tokens
 from faithful_agent.progress import track
 from faithful_agent.serving.contract import CONTRACT, Contract

@@ -11,7 +11,7 @@ from mlflow.exceptions import MlflowException
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.agent import Agent
 from faithful_agent.policy.loading import load_agent
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.observation import Observation
 from faithful_agent.serving.packaging import checkpoint_in
 from faithful_agent.serving.request import observe
 

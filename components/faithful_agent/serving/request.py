@@ -6,7 +6,7 @@ from faithful_agent.config.ingest import Limits
 from faithful_agent.domain.actions import history_from_json
 from faithful_agent.domain.errors import InputError, located
 from faithful_agent.domain.geometry import Size
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.observation import Observation
 from faithful_agent.store import screenshots
 
 

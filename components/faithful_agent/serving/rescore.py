@@ -6,9 +6,9 @@ from typing import Any
 
 from faithful_agent.config.params import Params
 from faithful_agent.domain.errors import InputError
-from faithful_agent.domain.metrics import summarise
+from faithful_agent.domain.metrics import judge, summarise
 from faithful_agent.policy.loading import load_agent
-from faithful_agent.policy.prompts import Observation
+from faithful_agent.policy.observation import Observation
 from faithful_agent.serving.refs import resolved
 from faithful_agent.store.dataset import read_steps, trained_families
 from faithful_agent.store.screenshots import Screenshots
@@ -27,6 +27,6 @@ def rescore(refs: Sequence[str], params: Params, datasets: tuple[Path, ...]) -> 
         with resolved(ref, params.runtime) as model:
             answers = load_agent(model, params.runtime, params.predict.batch_size).answer(observations, f"score {ref}")
         by_id = {step.id: answer for step, answer in zip(steps, answers, strict=True)}
-        return summarise(steps, by_id, trained_families(*datasets))
+        return summarise(steps, judge(steps, by_id, params.evaluate.protocol), trained_families(*datasets))
 
     return [scores(ref) for ref in refs]

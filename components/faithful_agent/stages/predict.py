@@ -1,17 +1,21 @@
 """predict: one model's answer to every test step."""
 
+from functools import partial
 from pathlib import Path
 
 from faithful_agent.config.model import Model
 from faithful_agent.config.predict import Predict
 from faithful_agent.config.runtime import Runtime
+from faithful_agent.device.demo_tasks import demo_tasks
+from faithful_agent.device.driving import drive
 from faithful_agent.engine import ranks
 from faithful_agent.engine.answering import answer_steps
 from faithful_agent.engine.memory import if_out_of_memory
+from faithful_agent.evaluation.blank import blank_answers
 from faithful_agent.policy.loading import load_agent
 from faithful_agent.store.dataset import read_steps
 from faithful_agent.store.digest import digest
-from faithful_agent.store.predictions import write_predictions
+from faithful_agent.store.predictions import Predictions, write_predictions
 from faithful_agent.store.screenshots import Screenshots
 
 
@@ -21,8 +25,13 @@ def run(
     """`model` is a base model's settings or a checkpoint."""
     steps = list(read_steps(*datasets, split="test"))
     agent = load_agent(model, runtime, settings.batch_size)
+    title = f"predict@{out.stem}"
     with if_out_of_memory("lower predict.batch_size"):
-        answers = answer_steps(agent, steps, Screenshots(datasets), f"predict@{out.stem}")
+        answers = answer_steps(agent, steps, Screenshots(datasets), title)
+        unseeing = partial(answer_steps, agent, title=f"{title}, blank screens")
+        blank = blank_answers(steps, unseeing) if settings.blank_floor else {}
+        tasks = ranks.joined(drive(agent.answer, ranks.share(demo_tasks(settings.whole_tasks))))
     if ranks.is_first():
-        write_predictions(out, digest(model) if isinstance(model, Path) else agent.policy.settings.revision, answers)
+        weights = digest(model) if isinstance(model, Path) else agent.policy.settings.revision
+        write_predictions(out, Predictions(weights, answers, blank, tasks))
     return {"steps": len(steps)}

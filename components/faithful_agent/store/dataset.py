@@ -1,7 +1,10 @@
-"""A stored dataset: `dataset.json`, a Parquet table of steps, and their screenshots."""
+"""A stored dataset: `dataset.json`, a Parquet table of steps, and their screenshots.
+
+`left_out.jsonl` names steps that no stage may use. They stay in the table, so that their episodes stay whole.
+"""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,13 +17,16 @@ from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.geometry import Box, Size
 from faithful_agent.domain.steps import Element, Split, Step
 from faithful_agent.store import screenshots
+from faithful_agent.store.atomic import new_file
 from faithful_agent.store.manifest import Format
+from faithful_agent.store.records import read_records, write_records
 
-DATASET = Format("dataset", version=1)
+DATASET = Format("dataset", version=2)
 TABLE = "steps.parquet"
 SET_ASIDE = "set_aside.jsonl"
+LEFT_OUT = "left_out.jsonl"
 
-_ROWS_PER_GROUP = 512
+_ROWS_PER_GROUP = 128
 _INTEGERS = pa.list_(pa.int32())
 _ELEMENT = pa.struct({"box": _INTEGERS, "text": pa.string(), "clickable": pa.bool_(), "scrollable": pa.bool_()})
 _SCHEMA = pa.schema(
@@ -38,7 +44,8 @@ _SCHEMA = pa.schema(
 
 def check_replaceable(folder: Path) -> None:
     """A new dataset takes its folder's place, so that folder may hold nothing but an older dataset."""
-    ours = {DATASET.path(folder).name, TABLE, SET_ASIDE, screenshots.FOLDER} if DATASET.path(folder).exists() else set()
+    parts = {DATASET.path(folder).name, TABLE, SET_ASIDE, LEFT_OUT, screenshots.FOLDER}
+    ours = parts if DATASET.path(folder).exists() else set()
     if folder.exists() and (not folder.is_dir() or {entry.name for entry in folder.iterdir()} - ours):
         raise InputError(f"{folder} holds files that are no part of a stored dataset; name a new or empty folder")
 
@@ -46,25 +53,56 @@ def check_replaceable(folder: Path) -> None:
 def write_steps(folder: Path, steps: Iterable[Step]) -> None:
     """Stream the steps into the table. The caller writes the manifest, once it knows the counts."""
     rows = map(_to_row, steps)
-    with pq.ParquetWriter(folder / TABLE, _SCHEMA, compression="zstd") as writer:
+    with new_file(folder / TABLE) as file, pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
         while group := list(islice(rows, _ROWS_PER_GROUP)):
             writer.write_table(pa.Table.from_pylist(group, _SCHEMA))
 
 
-def read_steps(*folders: Path, split: Split | None = None) -> Iterator[Step]:
+def read_steps(*folders: Path, split: Split | None = None, outline: bool = False) -> Iterator[Step]:
+    """The steps in use. What one of the datasets leaves out is left out of all."""
     for folder in folders:
         DATASET.read(folder)
-        try:
-            with pq.ParquetFile(folder / TABLE) as table:
-                for group in table.iter_batches(_ROWS_PER_GROUP):
-                    yield from (_from_row(row) for row in group.to_pylist() if split in (None, row["split"]))
-        except (pa.ArrowInvalid, FileNotFoundError):
-            raise InputError(f"{folder / TABLE} is missing or damaged; restore it with `dvc checkout`") from None
+    unused = left_out(*folders)
+    return (step for folder in folders for step in read_table(folder, split, outline) if step.id not in unused)
+
+
+def read_table(folder: Path, split: Split | None = None, outline: bool = False) -> Iterator[Step]:
+    """All rows. An outline lacks the elements, which are most of a step's size."""
+    columns = [name for name in _SCHEMA.names if not outline or name != "elements"]
+    try:
+        with pq.ParquetFile(folder / TABLE, pre_buffer=False) as table:
+            for group in table.iter_batches(_ROWS_PER_GROUP, columns=columns, use_threads=False):
+                wanted = group.filter([each == split for each in group["split"].to_pylist()]) if split else group
+                yield from map(_from_row, wanted.to_pylist())
+    except (pa.ArrowInvalid, FileNotFoundError):
+        raise InputError(f"{folder / TABLE} is missing or damaged; restore it with `dvc checkout`") from None
+
+
+def leave_out(folder: Path, reasons: Mapping[str, str]) -> None:
+    if reasons:
+        write_records(folder / LEFT_OUT, ({"id": step, "reason": reasons[step]} for step in sorted(reasons)))
+
+
+def left_out(*folders: Path) -> dict[str, str]:
+    """The reason, by step id."""
+    files = [folder / LEFT_OUT for folder in folders]
+    return {record["id"]: record["reason"] for file in files if file.exists() for record in read_records(file)}
+
+
+def drop_unused_screenshots(folder: Path) -> None:
+    used = {step.screenshot for step in read_table(folder, outline=True)}
+    for file in (folder / screenshots.FOLDER).glob("*"):
+        if file.name not in used:
+            file.unlink()
 
 
 def trained_families(*folders: Path) -> list[str]:
     """The trap families that were asked for, whether or not any step gave one."""
     return [family for folder in folders for family in DATASET.read(folder).get("families", [])]
+
+
+def held_out_families(*folders: Path) -> list[str]:
+    return [family for folder in folders for family in DATASET.read(folder).get("held_out", [])]
 
 
 def _to_row(step: Step) -> dict[str, Any]:
@@ -79,7 +117,7 @@ def _from_row(row: dict[str, Any]) -> Step:
     typed: dict[str, Any] = {
         "action": Action.from_json(json.loads(row["action"])),
         "history": tuple(Action.from_json(json.loads(action)) for action in row["history"]),
-        "elements": tuple(Element(**element | {"box": Box(*element["box"])}) for element in row["elements"]),
+        "elements": tuple(Element(**each | {"box": Box(*each["box"])}) for each in row.get("elements", ())),
         "size": Size(*row["size"]),
         "target": row["target"] and Box(*row["target"]),
         "edited": row["edited"] and Box(*row["edited"]),

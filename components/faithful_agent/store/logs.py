@@ -12,6 +12,7 @@ from typing import Any
 
 from faithful_agent.config.ingest import Limits, PathSource
 from faithful_agent.domain.errors import InputError
+from faithful_agent.store.sources import is_log, may_be_log
 
 _OTHER_NAMES = {
     "episode": ("episode_id",),
@@ -19,6 +20,17 @@ _OTHER_NAMES = {
     "goal": ("task",),
     "screenshot": ("screenshot_path", "image", "image_path"),
 }
+
+
+def is_step_log(path: Path) -> bool:
+    if is_log(path) or not may_be_log(path):
+        return is_log(path)
+    try:
+        with open_text(path) as file:
+            start = file.read(2**20).lower()
+    except (EOFError, OSError, UnicodeError, zlib.error):
+        return True  # so that the damage is reported
+    return '"action"' in start and '"episode' in start
 
 
 def entries(path: Path, limits: Limits) -> Iterator[tuple[str, dict[str, Any] | InputError]]:

@@ -1,31 +1,46 @@
-"""A local copy of a source in S3. Only new or changed objects are fetched, and deleted ones are dropped."""
+"""A local copy of a source in a bucket. Only new or changed objects are fetched, and deleted ones are dropped."""
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Lock
 
+from faithful_agent.config.runtime import Runtime
 from faithful_agent.progress import say, track
+from faithful_agent.store.bucket import BucketSource, Object
 from faithful_agent.store.locks import exclusive
 from faithful_agent.store.records import write_records
-from faithful_agent.store.s3 import S3Object, S3Source
 
 _DOWNLOADS_AT_ONCE = 8
 
 
+def bucket_source(address: str, runtime: Runtime) -> BucketSource:
+    if address.lower().startswith("gs://"):
+        from faithful_agent.store.gcs import GcsSource
+
+        return GcsSource(address, runtime)
+    from faithful_agent.store.s3 import S3Source
+
+    return S3Source(address, runtime)
+
+
 @contextmanager
-def mirrored(source: S3Source, cache: Path) -> Iterator[Path]:
+def mirrored(source: BucketSource, cache: Path) -> Iterator[Path]:
     """The source as a local path, which no other run changes meanwhile."""
-    home = cache / "s3" / hashlib.sha256(source.address.encode()).hexdigest()[:16]
+    home = cache / source.address.partition(":")[0] / hashlib.sha256(source.address.encode()).hexdigest()[:16]
     bucket = home / "objects"
     with exclusive(home / "lock", f"another reader of {source.address}"):
-        _update(source, bucket, home / "etags.jsonl")
+        (home / "unfinished").mkdir(exist_ok=True)
+        _update(source, bucket, home / "etags.jsonl", home / "unfinished")
+        shutil.rmtree(home / "unfinished")
         yield bucket / source.key
 
 
-def _update(source: S3Source, bucket: Path, ledger: Path) -> None:
+def _update(source: BucketSource, bucket: Path, ledger: Path, unfinished: Path) -> None:
     """The ledger gains a line after each download, so an interrupted update loses none."""
     wanted, etags = source.objects(), _read_ledger(ledger)
     kept = {each.key: each for each in wanted if etags.get(each.key) == each.etag and _is_whole(bucket, each)}
@@ -37,24 +52,31 @@ def _update(source: S3Source, bucket: Path, ledger: Path) -> None:
         elif path.relative_to(bucket).as_posix() not in kept:
             path.unlink()
 
-    def fetch(each: S3Object) -> S3Object:
+    recording = Lock()
+
+    def fetch(each: Object) -> None:
+        partial = unfinished / hashlib.sha256(repr(each).encode()).hexdigest()[:32]
+        source.download(each, partial)
         (bucket / each.key).parent.mkdir(parents=True, exist_ok=True)
-        source.download(each.key, bucket / each.key)
-        return each
+        with recording, ledger.open("a", encoding="utf-8") as lines:
+            partial.replace(bucket / each.key)
+            lines.write(json.dumps(vars(each)) + "\n")
 
     pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
     try:
         downloads = [pool.submit(fetch, each) for each in wanted if each.key not in kept]
-        with ledger.open("a", encoding="utf-8", buffering=1) as lines:
-            for download in track(as_completed(downloads), f"fetch {source.address}", len(downloads)):
-                lines.write(json.dumps(vars(download.result())) + "\n")
+        for download in track(as_completed(downloads), f"fetch {source.address}", len(downloads)):
+            download.result()
+    except BaseException:
+        source.abandoned.set()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
     dropped = len(etags.keys() - {each.key for each in wanted})
     say(f"{source.address}: {len(downloads)} objects fetched, {len(kept)} unchanged, {dropped} dropped")
 
 
-def _is_whole(bucket: Path, each: S3Object) -> bool:
+def _is_whole(bucket: Path, each: Object) -> bool:
     return (bucket / each.key).is_file() and (bucket / each.key).stat().st_size == each.size
 
 

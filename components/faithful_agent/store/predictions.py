@@ -1,21 +1,40 @@
 """A model's answers as JSON Lines. Each line names the weights that gave it, so that the gate can check them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from faithful_agent.domain.actions import Action
 from faithful_agent.domain.answers import Answer
 from faithful_agent.store.records import read_records, write_records
 
 
-def write_predictions(path: Path, weights: str | None, answers: Mapping[str, Answer]) -> None:
-    write_records(path, ({"id": step, **answer.to_json(), "weights": weights} for step, answer in answers.items()))
+@dataclass(frozen=True)
+class Predictions:
+    weights: str | None
+    answers: Mapping[str, Answer]  # by step id
+    blank: Mapping[str, Answer]  # the same with a blank screenshot, if that was asked
+    tasks: Sequence[Mapping[str, Any]]  # how each whole task went
 
 
-def read_predictions(path: Path) -> tuple[str | None, dict[str, Answer]]:
+def write_predictions(path: Path, made: Predictions) -> None:
+    def record(step: str) -> dict[str, object]:
+        blank = {"blank": made.blank[step].to_json()} if made.blank else {}
+        return {"id": step, **made.answers[step].to_json(), "weights": made.weights, **blank}
+
+    write_records(path, map(record, made.answers))
+    write_records(_tasks_file(path), made.tasks)
+
+
+def read_predictions(path: Path) -> Predictions:
     records = read_records(path)
-    answers = {
-        record["id"]: Answer(record["text"], record["thought"], record["action"] and Action.from_json(record["action"]))
-        for record in records
-    }
-    return records[0]["weights"] if records else None, answers
+    return Predictions(
+        records[0]["weights"] if records else None,
+        {record["id"]: Answer.from_json(record) for record in records},
+        {record["id"]: Answer.from_json(record["blank"]) for record in records if "blank" in record},
+        read_records(_tasks_file(path)) if _tasks_file(path).exists() else [],
+    )
+
+
+def _tasks_file(path: Path) -> Path:
+    return path.with_suffix(".tasks.jsonl")

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from faithful_agent.store.atomic import write_bytes
+from faithful_agent.store.atomic import new_file, write_bytes
 
 
 def write_records(path: Path, records: Iterable[Mapping[str, object]]) -> None:
-    write_bytes(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode())
+    with new_file(path) as file:
+        file.writelines(json.dumps(record, ensure_ascii=False).encode() + b"\n" for record in records)
 
 
 def read_records(path: Path) -> list[dict[str, Any]]:

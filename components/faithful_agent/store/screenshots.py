@@ -2,12 +2,14 @@
 
 import hashlib
 import io
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from faithful_agent.domain.errors import InputError
+from faithful_agent.domain.geometry import Size
 from faithful_agent.store.atomic import write_bytes
 
 FOLDER = "screenshots"
@@ -24,8 +26,7 @@ def _open(content: bytes) -> tuple[Image.Image, str]:
     raise InputError("the screenshot is not a PNG, JPEG or WebP image")
 
 
-def decode(content: bytes, max_megapixels: float = float("inf")) -> Image.Image:
-    """The upright RGB picture. Every screenshot, edited or not, reaches a model through here."""
+def _upright(content: bytes, max_megapixels: float) -> Image.Image:
     try:
         image, _ = _open(content)
         if image.width * image.height > max_megapixels * 1e6:
@@ -33,11 +34,26 @@ def decode(content: bytes, max_megapixels: float = float("inf")) -> Image.Image:
                 f"the screenshot is {image.width}x{image.height}, over the limit of {max_megapixels:g} megapixels "
                 "(ingest.limits.image_megapixels)"
             )
-        return ImageOps.exif_transpose(image).convert("RGB")
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return image
     except InputError:
         raise
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, struct.error) as error:
         raise InputError(f"the screenshot is damaged or cut off ({error}); capture or copy it again") from None
+
+
+def decode(content: bytes, max_megapixels: float = float("inf")) -> Image.Image:
+    """The upright RGB picture. Every screenshot, edited or not, reaches a model through here."""
+    image = _upright(content, max_megapixels)
+    if image.mode == "I;16":  # `convert` would clip it to white
+        image = image.point(lambda level: level / 257)
+    return image.convert("RGB")
+
+
+def checked_size(content: bytes, max_megapixels: float) -> Size:
+    """The size that `decode` gives. The whole picture is read, so that damage shows."""
+    return Size(*_upright(content, max_megapixels).size)
 
 
 def encode(image: Image.Image) -> bytes:

@@ -30,5 +30,5 @@ def is_companion(name: str, file: Path) -> bool:
     return name.endswith("splits.json") or name.startswith(f"{file.stem}_")
 
 
-def is_s3(source: str) -> bool:
-    return source.lower().startswith("s3://")
+def is_remote(source: str) -> bool:
+    return source.lower().startswith(("s3://", "gs://"))

@@ -7,18 +7,26 @@ LOCK = Path("dvc.lock")
 PROFILES = Path("profiles")
 PIPELINE = Path("dvc.yaml")
 FLOW = Path("flows/retrain.py")
+ABLATION_FLOW = Path("flows/ablate.py")
+EXCLUDED = Path("excluded.txt")
 DOCKER = Path("docker")
 FINGERPRINTS = Path(".fingerprints")
 RECORDED = Path("data/recorded")
 TRAPS = Path("data/traps")
 DATASETS = (RECORDED, TRAPS)
+HELD_OUT = Path("data/held_out")  # apart, so that a new held-out family costs no training
 THOUGHTS = Path("data/thoughts.jsonl")
 CHECKPOINTS = {"sft": Path("models/sft"), "rft": Path("models/rft")}
 PREDICTIONS = Path("predictions")
 ANSWERS = {model: PREDICTIONS / f"{model}.jsonl" for model in ("base", *CHECKPOINTS)}
 CONTACT_SHEET = Path("reports/traps.png")
+REVIEW = Path("reports/review.html")
+DATA_CARD = Path("reports/data_card.md")
 PLOTS = Path("reports/plots")
 METRICS = Path("reports/metrics.json")
+BREAKDOWN = Path("reports/breakdown.csv")
+REPORT = Path("reports/index.html")
+ABLATION = Path("reports/ablation")
 GATE = Path("reports/gate.json")
 
 # What one run leaves for the next. DVC deletes a stage's outputs before it runs, so none of this is an output.
@@ -29,6 +37,7 @@ BACKLOG = STATE / "mlflow-backlog"
 LAST_VERDICT = STATE / "last-verdict.json"
 RESUME = STATE / "resume"
 JOBS = STATE / "jobs"
+TEACHER_REPLIES = STATE / "teacher"
 LOCKS = STATE / "locks"
 
 # The output that stands for each stage's result. A step table names its screenshots by their hashes.
@@ -36,8 +45,14 @@ OUTPUTS = {
     "ingest": RECORDED / "steps.parquet",
     "perturb": TRAPS / "steps.parquet",
     "annotate": THOUGHTS,
+    "review": DATA_CARD,
     **CHECKPOINTS,
     **{f"predict@{model}": path for model, path in ANSWERS.items()},
     "evaluate": METRICS,
     "register": GATE,
 }
+
+
+def tested_datasets() -> tuple[Path, ...]:
+    """A dvc.yaml that does not list the held-out traps leaves a clone without them."""
+    return (*DATASETS, HELD_OUT) if HELD_OUT.exists() else DATASETS

@@ -27,7 +27,7 @@ def lineage(run: StageRun) -> dict[str, str]:
             if stage not in ("fingerprint", "register"):
                 tags |= {f"dvc/{out['path']}": out["md5"] for out in locked.get("outs", [])}
     for stage, output in workspace.OUTPUTS.items():
-        if stage != "register" and (makers := run.search(stage=stage, output_hash=digest(output))):
+        if stage != "register" and output.exists() and (makers := run.search(stage=stage, output_hash=digest(output))):
             tags[f"run/{stage.replace('@', '.')}"] = makers[0].info.run_id
     return tags
 

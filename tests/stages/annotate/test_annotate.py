@@ -3,14 +3,12 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 
-from faithful_agent.config.annotate import Annotate
+from faithful_agent.config.perturb import Rates
 from faithful_agent.domain.actions import BACK, HOME
-from faithful_agent.stages.annotate import stage
 from faithful_agent.stages.annotate.checks import fault
 from faithful_agent.stages.annotate.template import write_thought
 from faithful_agent.store.dataset import read_steps
-from faithful_agent.store.records import read_records
-from tests.builders import ROWS, ingest, log_line, make_step, perturb, write_log
+from tests.builders import ROWS, annotate, ingest, log_line, make_step, perturb, write_log
 from tests.strategies import actions
 
 
@@ -79,10 +77,15 @@ def test_bad_thoughts_are_refused(text, reason):
 
 
 def test_every_training_step_and_no_other_gets_a_thought(demo, tmp_path):
-    stage.run(Annotate(), demo, tmp_path / "thoughts")
-    assert [record["id"] for record in read_records(tmp_path / "thoughts")] == [
-        s.id for s in read_steps(*demo, split="train")
-    ]
+    assert annotate(demo, tmp_path)[0].keys() == {step.id for step in read_steps(*demo, split="train")}
+
+
+def test_any_family_can_be_trained(tmp_path):
+    datasets = tmp_path / "recorded", tmp_path / "traps"
+    ingest(datasets[0], {"type": "demo", "train_phones": 3, "validation_phones": 0, "test_phones": 0})
+    made, _ = perturb(*datasets, rates={family: 0.5 for family, _ in Rates()}, held_out=[])
+    assert {step.family for step in made} == dict(Rates()).keys()
+    assert annotate(datasets, tmp_path)[0].keys() >= {step.id for step in made}
 
 
 def test_source_thoughts_serve_only_steps_without_a_trap(tmp_path):
@@ -95,8 +98,7 @@ def test_source_thoughts_serve_only_steps_without_a_trap(tmp_path):
     datasets = tmp_path / "recorded", tmp_path / "traps"
     ingest(datasets[0], write_log(tmp_path / "log", *lines))
     perturb(*datasets, rates={"occlusion": 1})
-    counts = stage.run(Annotate(annotator="source"), datasets, tmp_path / "thoughts")
-    records = read_records(tmp_path / "thoughts")
-    assert [record["id"] for record in records if record["annotator"] == "source"] == ["log/plain/0"]
+    records, counts = annotate(datasets, tmp_path, annotator="source")
+    assert [name for name, record in records.items() if record["annotator"] == "source"] == ["log/plain/0"]
     assert counts["refused/source/contradicts_action"] == 1
     assert len(records) == len(list(read_steps(*datasets)))

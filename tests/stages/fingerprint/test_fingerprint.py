@@ -7,7 +7,7 @@ from faithful_agent.config.params import validate_params
 from faithful_agent.stages.fingerprint import code, stage
 from tests.builders import ROOT, log_line, write_log
 
-STAGES = {"ingest", "perturb", "annotate", "sft", "rft", "predict", "evaluate", "register"}
+STAGES = {"ingest", "perturb", "annotate", "review", "sft", "rft", "predict", "evaluate", "register"}
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def changed(tmp_path, monkeypatch):
         params = validate_params(
             {"model": {"name": "tiny-random"}, "ingest": {"sources": [{"path": source, "also_read": ["logs"]}]}}
         )
-        stage.run(params, tmp_path / "prints", tmp_path / "id")
+        stage.run(params, tmp_path / "excluded.txt", tmp_path / "prints", tmp_path / "id")
         now = {file.stem: file.read_text() for file in (tmp_path / "prints").iterdir()}
         different = {name for name in now if now[name] != last.get(name)}
         last.update(now)
@@ -37,7 +37,7 @@ def changed(tmp_path, monkeypatch):
     ("module", "addition", "affected"),
     [
         ("stages/rft/guae", "X = 1", {"rft"}),
-        ("stages/ingest/demo/draw", "X = 1", {"ingest"}),
+        ("stages/ingest/demo", "X = 1", {"ingest"}),
         ("stages/register/gate", "X = 1", {"register"}),
         ("config/register", "X = 1", {"register"}),
         ("policy/sampling", "X = 1", {"sft", "rft", "predict"}),
@@ -50,6 +50,15 @@ def test_a_code_change_marks_just_the_stages_that_import_it(changed, tmp_path, m
     with (tmp_path / f"components/faithful_agent/{module}.py").open("a") as file:
         print(addition, file=file)
     assert changed() == affected
+
+
+def test_a_pages_template_and_the_list_of_exclusions_count(changed, tmp_path):
+    (tmp_path / "components/faithful_agent/report/templates/style.css").write_text("")
+    assert changed() == {"review", "register"}
+    (tmp_path / "excluded.txt").write_text("log/e/0\n")
+    assert changed() == {"perturb"}
+    (tmp_path / "excluded.txt").write_bytes("# blurred\r\n\r\n log/e/0  # and so on\r\n".encode("utf-16"))
+    assert changed() == set()
 
 
 def test_the_hash_of_code_is_the_same_under_each_python():

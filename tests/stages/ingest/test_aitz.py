@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -51,3 +52,24 @@ def test_y_comes_before_x(tmp_path):
 def test_bad_episodes_are_named(tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         ingest(tmp_path / "out", write_episode(tmp_path / "aitz", change))
+
+
+@pytest.mark.parametrize("kept", ["general", "general/GENERAL-*", "general/*/*.json"])
+def test_without_its_split_folders_only_the_split_differs(tmp_path, kept):
+    (clean,) = ingest(tmp_path / "out", write_episode(tmp_path / "aitz", {}))
+    moved = (tmp_path / "aitz/test").rename(tmp_path / "aitz/my données")
+    assert ingest(tmp_path / "out", *moved.glob(kept), test_share=0, validation_share=0) == [
+        replace(clean, split="train")
+    ]
+
+
+def test_an_episode_saved_on_windows_in_another_order_reads_the_same(tmp_path):
+    source = write_episode(tmp_path / "aitz", {}, {"result_action_type": 5})
+    clean = ingest(tmp_path / "out", source)
+    (file,) = source.rglob("*.json")
+    rows = [
+        row | {"step_id": str(row["step_id"]), "image_path": row["image_path"].replace("/", "\\"), "new": None}
+        for row in reversed(json.loads(file.read_text()))
+    ]
+    file.write_text(json.dumps(rows, indent=1), "utf-16", newline="\r\n")
+    assert ingest(tmp_path / "out", source) == clean

@@ -116,3 +116,11 @@ def test_damage_is_named_with_its_record(tmp_path, damage, message):
 def test_limits(tmp_path, limit):
     with pytest.raises(InputError, match="over the limit"):
         read(tmp_path, record(1, TAP), limits={limit: 0.001 if limit == "record_mib" else 3})
+
+
+@pytest.mark.parametrize("name", ["part one.bin", "shard.gz"])
+def test_a_renamed_shard_without_split_files_is_split_by_hash(tmp_path, name):
+    (clean,) = read(tmp_path, record(7, TAP), test_share=1, validation_share=0)
+    (tmp_path / SHARD).rename(tmp_path / name).write_bytes(gzip.compress(record(7, TAP)))
+    assert ingest(tmp_path / "out", tmp_path / name, test_share=1, validation_share=0) == [clean]
+    assert (clean.split, clean.subsplits) == ("test", ())

@@ -4,10 +4,13 @@ import gzip
 import json
 import shutil
 import unicodedata
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from faithful_agent.config.ingest import Limits
 from faithful_agent.domain.actions import BACK, Action
@@ -15,6 +18,7 @@ from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.geometry import Size
 from faithful_agent.stages.ingest.uiautomator import read_dump
 from faithful_agent.store.records import read_records
+from faithful_agent.store.screenshots import Screenshots
 from tests.builders import click, ingest, log_line, picture, write_log
 from tests.stages.ingest.test_android_control import SHARD, TAP, record
 from tests.stages.ingest.test_step_log import DUMP
@@ -83,6 +87,56 @@ def test_a_typed_number_and_an_accent_as_macos_spells_it(log):
     shutil.copy(log.with_name("s.png"), log.with_name(unicodedata.normalize("NFD", "écran 1.png")))
     (step,) = read(log, log_line(screenshot="écran 1.png", action={"action": "input_text", "text": 1234}))
     assert step.action == Action("type", text="1234")
+
+
+def sixteen_bits(image):
+    return Image.fromarray(np.asarray(image.convert("L")).astype(np.uint16) * 257)
+
+
+@pytest.mark.parametrize(
+    ("name", "convert"),
+    [
+        *((f"a.{suffix}", lambda image: image.convert("RGBA")) for suffix in ("png", "webp")),
+        *((f"a.{suffix}", lambda image: image.convert("L")) for suffix in ("png", "JPG", "webp")),
+        ("a.png", lambda image: image.quantize()),
+        ("a.png", sixteen_bits),
+        ("a.jpeg", lambda image: image.convert("CMYK")),
+    ],
+)
+def test_other_kinds_of_image(log, tmp_path, name, convert):
+    (clean,) = read(log, log_line())
+    convert(picture()).save(log.with_name(name), quality=100, lossless=True)
+    (step,) = read(log, log_line(screenshot=name))
+    assert replace(step, screenshot=clean.screenshot) == clean
+    assert np.abs(np.asarray(Screenshots((tmp_path / "out",)).image(step.screenshot), int) - picture()).max() <= 2
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp"])
+def test_coordinates_are_those_of_the_upright_picture(log, name):
+    (clean,), exif = read(log, log_line()), Image.Exif()
+    exif[0x0112] = 6
+    picture().rotate(90, expand=True).save(log.with_name(name), exif=exif)
+    assert replace(read(log, log_line(screenshot=name))[0], screenshot=clean.screenshot) == clean
+
+
+def test_a_turn_to_landscape_carries_the_history_along(log):
+    picture(size=Size(800, 400)).save(log.with_name("wide.png"))
+    wide = log_line(step=1, screenshot="wide.png", action=click(700, 100).to_json(), elements=None)
+    _, step = read(log, log_line(), wide)
+    assert (step.size, step.history, step.target) == ((800, 400), (click(400, 70),), (668, 68, 732, 132))
+
+
+def test_empty_and_off_screen_bounds_are_left_out_or_clipped(log):
+    bounds = ["", "[0,0][0,0]", "[90,90][10,10]", "[-50,900][0,950]", "[-10,100][900,180]"]
+    log.with_name("d.xml").write_text("<hierarchy>" + "".join(f'<node bounds="{b}"/>' for b in bounds) + "</hierarchy>")
+    (step,) = read(log, log_line(elements=None, hierarchy="d.xml"))
+    assert [element.box for element in step.elements] == [(0, 100, 400, 180)]
+
+
+@pytest.mark.parametrize("goal", ["打开 Wi-Fi", "افتح الإعدادات", "वाई-फ़ाई चालू करें", "เปิดไวไฟ", "📶 on\u2028now"])
+def test_a_goal_in_any_script_is_kept_as_it_is(log, goal):
+    log.write_text(json.dumps(log_line(goal=goal), ensure_ascii=False), "utf-8")
+    assert read(log)[0].goal == goal
 
 
 @pytest.mark.parametrize(("frame", "point"), [("fractions", [0.5, 0.175]), ("grid_1000", [500, 175])])

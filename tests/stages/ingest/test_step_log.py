@@ -102,7 +102,7 @@ def test_a_given_target_wins(tmp_path):
 
 
 def test_new_episodes_move_no_old_one(tmp_path):
-    lines = [log_line(episode=f"e{number}", split=None) for number in range(60)]
+    lines = [log_line(episode=f"e{number}", goal=f"Goal {number}", split=None) for number in range(60)]
     before = {step.episode: step.split for step in read(tmp_path, *lines[20:])}
     after = {step.episode: step.split for step in read(tmp_path, *lines)}
     assert before.items() < after.items()

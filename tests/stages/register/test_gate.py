@@ -6,7 +6,7 @@ from faithful_agent.config.register import Gate, Register
 from faithful_agent.domain.actions import BACK
 from faithful_agent.domain.answers import Answer
 from faithful_agent.domain.errors import InputError
-from faithful_agent.domain.metrics import summarise
+from faithful_agent.domain.metrics import judge, summarise
 from faithful_agent.stages.register.gate import quality_checks, size_checks
 from faithful_agent.stages.register.stage import check_test_size
 from faithful_agent.store.dataset import read_steps, trained_families
@@ -19,7 +19,7 @@ def scores(demo):
 
     def of(agent, keep=lambda step: True):
         answers = {step.id: Answer("", "", agent(step, origins[step.origin])) for step in steps}
-        return summarise(list(filter(keep, steps)), answers, trained_families(*demo))
+        return summarise(list(filter(keep, steps)), judge(steps, answers, "strict"), trained_families(*demo))
 
     return of
 
@@ -28,9 +28,9 @@ def oracle(step, origin):
     return step.action
 
 
-def failures(rft, base=None, sft=None):
+def failures(rft, base=None, sft=None, **gate):
     metrics = {"base": base or {"general_sr": 0}, "sft": sft or rft, "rft": rft}
-    return {check.name for check in quality_checks(metrics, Gate()) if not check.passed}
+    return {check.name for check in quality_checks(metrics, Gate(**gate)) if not check.passed}
 
 
 def test_an_oracle_passes(scores):
@@ -83,6 +83,22 @@ def test_general_sr_may_drop_by_the_margins_and_no_more(scores):
     rft = scores(oracle) | {"general_sr": 0.7}
     assert failures(rft, {"general_sr": 0.72}, {"general_sr": 0.75}) == set()
     assert failures(rft, {"general_sr": 0.721}, {"general_sr": 0.751}) == {"general_sr/base", "general_sr/sft"}
+
+
+def test_a_held_out_threshold_needs_held_out_traps(scores, demo, with_held_out):
+    assert failures(scores(oracle), held_out_sr=0.5) == {"held_out_sr"}
+    assert failures(scores(oracle) | {"held_out_sr": 0.5}, held_out_sr=0.5) == set()
+    check_test_size(Register(gate=Gate(held_out_sr=0.5)), with_held_out)
+    with pytest.raises(InputError, match="held_out_steps is 0"):
+        check_test_size(Register(gate=Gate(held_out_sr=0.5)), demo)
+
+
+def test_intervals_are_read_at_their_worse_end(scores):
+    rft = scores(oracle)
+    sure = {name: [0.9, 1] for name in ("trap_sr", "general_sr", *(f"trap_sr/{f}" for f in rft["families"]))}
+    assert failures(rft | {"intervals": sure | {"over_abstention": [0, 0.1]}}, use_intervals=True) == set()
+    unsure = rft | {"intervals": sure | {"over_abstention": [0, 0.11], "trap_sr": [0.79, 1]}}
+    assert (failures(unsure), failures(unsure, use_intervals=True)) == (set(), {"trap_sr", "over_abstention"})
 
 
 def test_a_small_test_split_fails_and_is_said_before_training(demo, capsys):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from faithful_agent.domain.actions import Action
 from faithful_agent.domain.answers import Answer
@@ -13,6 +13,7 @@ from faithful_agent.domain.geometry import Point, Size
 from faithful_agent.domain.text import one_line
 
 _GRID = 1000
+_SQUARE = Size(_GRID, _GRID)
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 _TAG = re.compile(r"<(?=/?tool_call>)")
 _POINT = {"type": "array", "items": {"type": "integer"}}
@@ -62,8 +63,10 @@ _DESCRIPTION = {
 }
 
 
-def render_prompt(goal: str, history: Sequence[Action], size: Size, instruction: str | None, can_open: bool) -> str:
-    earlier = "; ".join(_json(_arguments(action, size)) for action in history)
+def render_prompt(
+    goal: str, history: Sequence[Action], size: Size, instruction: str | None, can_open: bool, grid: Size = _SQUARE
+) -> str:
+    earlier = "; ".join(_json(_regridded(action, size, grid).to_json()) for action in history)
     lines = [f"The user query: {_words(goal)}", f"Earlier actions: {earlier or 'none'}"]
     if instruction:
         lines.append(f"This step: {_words(instruction)}")
@@ -72,34 +75,30 @@ def render_prompt(goal: str, history: Sequence[Action], size: Size, instruction:
     return "\n".join(lines)
 
 
-def render_answer(thought: str, action: Action, size: Size) -> str:
-    call = _json({"name": "mobile_use", "arguments": _arguments(action, size)})
+def render_answer(thought: str, action: Action, size: Size, grid: Size = _SQUARE) -> str:
+    call = _json({"name": "mobile_use", "arguments": _regridded(action, size, grid).to_json()})
     return f"Thought: {_words(thought)}\nAction: {_words(_in_words(action))}\n{_OPEN}\n{call}\n{_CLOSE}"
 
 
-def parse_answer(text: str, size: Size) -> Answer:
+def parse_answer(text: str, size: Size, grid: Size = _SQUARE) -> Answer:
     """An answer with several calls has no action: one action is asked for, and hedging must not pay."""
     before, _, call = text.strip().partition(_OPEN)
-    action = _parse_call(call.removesuffix(_CLOSE), size) if call.endswith(_CLOSE) else None
+    action = _parse_call(call.removesuffix(_CLOSE), size, grid) if call.endswith(_CLOSE) else None
     thought = re.split(r"^Action:", before, maxsplit=1, flags=re.MULTILINE)[0].removeprefix("Thought:")
     return Answer(text, (thought if action else text).strip(), action)
 
 
-def _parse_call(text: str, size: Size) -> Action | None:
+def _parse_call(text: str, size: Size, grid: Size) -> Action | None:
     try:
         call = json.loads(text)
         action = Action.from_json(call["arguments"])
-        action.check_fits(Size(_GRID + 1, _GRID + 1))
+        action.check_fits(Size(grid.width + 1, grid.height + 1))
         (action.text or "").encode()  # a JSON escape can spell half a surrogate pair, which no file can hold
         if call["name"] != "mobile_use":
             return None
     except (ValueError, KeyError, TypeError, RecursionError, OverflowError):
         return None
-    return _regridded(action, Size(_GRID, _GRID), size)
-
-
-def _arguments(action: Action, size: Size) -> dict[str, Any]:
-    return _regridded(action, size, Size(_GRID, _GRID)).to_json()
+    return _regridded(action, grid, size)
 
 
 def _regridded(action: Action, old: Size, new: Size) -> Action:
@@ -125,3 +124,15 @@ def _json(value: object) -> str:
 
 
 MOBILE_USE = Dialect(render_prompt, render_answer, parse_answer, _DESCRIPTION, _SYSTEM, markers=(_OPEN, _CLOSE))
+
+
+def in_pixels(sent: Size) -> Dialect:
+    """The same with points in pixels of the image as it was sent, which is how Qwen2.5-VL writes them."""
+    system = _SYSTEM.replace(f"each from 0 to {_GRID} across the", f"in pixels of the {sent.width}x{sent.height}")
+    return replace(
+        MOBILE_USE,
+        render_prompt=partial(render_prompt, grid=sent),
+        render_answer=partial(render_answer, grid=sent),
+        parse_answer=partial(parse_answer, grid=sent),
+        system=system,
+    )

@@ -1,39 +1,125 @@
 """annotate: give every training step a thought that leads to its action."""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from faithful_agent.config.annotate import Annotate
+from faithful_agent.config.runtime import Runtime
+from faithful_agent.cores import on_all_cores, on_threads
+from faithful_agent.domain.errors import InputError, located
 from faithful_agent.domain.steps import Step
+from faithful_agent.endpoint.client import Client
 from faithful_agent.progress import say, track
 from faithful_agent.stages.annotate.checks import fault
+from faithful_agent.stages.annotate.teacher import Lessons
 from faithful_agent.stages.annotate.template import write_thought
-from faithful_agent.store.dataset import read_steps
+from faithful_agent.store.dataset import left_out, read_steps, read_table
+from faithful_agent.store.grouping import grouped
+from faithful_agent.store.memo import Memo
 from faithful_agent.store.records import write_records
+from faithful_agent.store.screenshots import Screenshots
+
+Record = dict[str, str]
+Written = tuple[list[Record], Counter[str]]
 
 
-def run(settings: Annotate, datasets: tuple[Path, ...], out: Path) -> dict[str, int]:
-    steps = list(read_steps(*datasets, split="train"))
-    episodes: dict[str, list[Step]] = defaultdict(list)
-    for step in steps:
-        if step.kind == "general":
-            episodes[step.episode_id].append(step)
-    # If only a trap's unedited step kept the source's style, the style would predict the label.
-    perturbed = {step.origin for step in steps if step.kind != "general"}
+@dataclass(frozen=True)
+class _Kin:
+    """A recorded step with its traps and controls. All get one annotator, or its style would predict the label."""
 
+    steps: list[Step]  # the recorded one first
+    episode: list[Step]
+
+
+def run(settings: Annotate, runtime: Runtime, datasets: tuple[Path, ...], replies: Path, out: Path) -> dict[str, int]:
+    """`replies` is where the teacher's are kept between runs."""
     counts: Counter[str] = Counter()
-    records = []
-    for step in track(steps, "annotate"):
-        thoughts = {"template": write_thought(step, episodes[step.episode_id], settings.max_labels)}
-        if settings.annotator == "source" and step.origin not in perturbed:
-            thoughts = {"source": step.thought or "", **thoughts}
-        for annotator, thought in thoughts.items():
-            if reason := fault(thought, step):
-                counts[f"refused/{annotator}/{reason}"] += 1
-            else:
-                counts[annotator] += 1
-                records.append({"id": step.id, "annotator": annotator, "thought": thought})
-                break
-    write_records(out, records)
-    say(f"annotate: {len(records)} of {len(steps)} training steps have a thought ({counts['source']} from the source)")
+    total = sum(1 for _ in read_steps(*datasets, split="train", outline=True))
+    if settings.annotator == "teacher":
+        written = _by_teacher(settings, runtime, datasets, replies, total)
+    else:
+        written = on_all_cores(partial(_offline, settings), _episodes(datasets), runtime.workers)
+
+    def records() -> Iterator[Record]:
+        for some, outcomes in written:
+            counts.update(outcomes)
+            counts.update(record["annotator"] for record in some)
+            yield from some
+
+    write_records(out, track(records(), "annotate", total))
+    by = {name: counts[name] for name in ("teacher", "source", "template") if counts[name]}
+    shares = ", ".join(f"{count} {name}" for name, count in by.items())
+    say(f"annotate: {sum(by.values())} of {total} training steps have a thought ({shares or 'none'})")
     return dict(counts)
+
+
+def _episodes(datasets: tuple[Path, ...]) -> Iterator[list[_Kin]]:
+    unused = left_out(*datasets)
+    rows = chain.from_iterable(read_table(dataset, "train") for dataset in datasets)
+    for steps in grouped(rows, key=lambda step: step.episode_id):
+        episode = [step for step in steps if step.kind == "general"]
+        yield [_Kin([s for s in steps if s.index == own.index], episode) for own in episode if own.id not in unused]
+
+
+def _offline(settings: Annotate, episode: list[_Kin]) -> Written:
+    records: list[Record] = []
+    counts: Counter[str] = Counter()
+    for kin in episode:
+        first, may_keep_own = kin.steps[0], settings.annotator == "source" and len(kin.steps) == 1
+        own = _checked(first, "source", first.thought, counts) if may_keep_own else []
+        records += own or _from_template(kin, settings, counts)
+    return records, counts
+
+
+def _from_template(kin: _Kin, settings: Annotate, counts: Counter[str]) -> list[Record]:
+    thoughts = ((step, write_thought(step, kin.episode, settings.max_labels)) for step in kin.steps)
+    return [record for step, thought in thoughts for record in _checked(step, "template", thought, counts)]
+
+
+def _checked(step: Step, annotator: str, thought: str | None, counts: Counter[str]) -> list[Record]:
+    if reason := fault(thought, step):
+        counts[f"refused/{annotator}/{reason}"] += 1
+        return []
+    return [{"id": step.id, "annotator": annotator, "thought": thought or ""}]
+
+
+def _by_teacher(
+    settings: Annotate, runtime: Runtime, datasets: tuple[Path, ...], replies: Path, total: int
+) -> Iterator[Written]:
+    teacher, counts = settings.teacher, Counter[str]()
+    with located("runtime.teacher"):
+        client = Client(runtime.teacher, teacher.model or "", Memo(replies))
+    work = partial(_taught, Lessons(teacher, client, Screenshots(datasets)), settings)
+    try:
+        with client:
+            for written in on_threads(work, chain.from_iterable(_episodes(datasets)), runtime.teacher.concurrency):
+                counts.update(written[1])
+                if counts["fell_back"] > teacher.max_fallback_share * total:
+                    reasons = ", ".join(
+                        f"{n} {name.split('/')[-1]}" for name, n in counts.items() if "teacher/" in name
+                    )
+                    raise InputError(
+                        f"{counts['fell_back']} of {total} steps fell back to the template, which is past "
+                        f"annotate.teacher.max_fallback_share (refused: {reasons}). Choose a stronger model, or raise "
+                        "that share, `attempts` or `max_tokens`; answers are kept"
+                    )
+                yield written
+    finally:
+        say(f"teacher: {client.bill()}")
+    yield [], Counter({f"teacher/{name}": amount for name, amount in client.totals.items()})
+
+
+def _taught(lessons: Lessons, settings: Annotate, kin: _Kin) -> Written:
+    counts: Counter[str] = Counter()
+    credit = {"annotator": "teacher", "labelled": "model-labelled", "model": settings.teacher.model or ""}
+    records = []
+    for step in kin.steps:
+        if not (thought := lessons.thought(step, kin.steps[0], counts)):
+            counts["fell_back"] += len(kin.steps)
+            return _from_template(kin, settings, counts), counts
+        records.append({"id": step.id, **credit, "thought": thought})
+    return records, counts

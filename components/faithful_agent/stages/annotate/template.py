@@ -12,7 +12,7 @@ from faithful_agent.domain.text import fold, mentions, words
 
 _LONGEST_LABEL = 32
 _LINES = 40  # elements whose centres fall in the same one of these bands are read from left to right
-_MARKS = {"occlusion": "patch", "removal": "gap"}
+_MARKS = {"occlusion": "patch", "removal": "gap", "dead_end": "gap", "dialog": "dialog", "loading": "spinner"}
 _BUTTONS = {"Back": "go back", "Home": "press Home", "Menu": "press Menu", "Enter": "press Enter"}
 
 
@@ -105,6 +105,10 @@ def _conclusion(step: Step, episode: Sequence[Step], sightings: list[tuple[str, 
         instead = "longer page" if action.kind == "swipe" else _MARKS.get(step.family or "")
         evidence = f" and there is a {instead}" if instead else ""
         return f"{_written(sought) if sought else 'What I need'} is missing{evidence}, so I {deed}"
+    if step.family == "loading":
+        return f"The page is loading, so I {deed}"
+    if step.family == "dead_end":
+        return f"What I need is still missing on a second visit, so I {deed}"
     if action.status:
         return f"The goal is {'reached' if action.status == 'success' else 'out of reach'}, so I {deed}"
     return f"I {deed}"

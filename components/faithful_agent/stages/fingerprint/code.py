@@ -7,14 +7,25 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from faithful_agent.store.digest import digest
+
 _PACKAGE = "faithful_agent"
 _ROOT = Path(__file__).parents[3]
 
 # These change what is shown or how fast it goes, and no result.
 _IGNORED = {
     f"{_PACKAGE}.{name}"
-    for name in ("progress", "config.runtime", "domain.secrets", "store.locks", "store.outages", "store.workspace")
+    for name in (
+        "cores",
+        "progress",
+        "config.runtime",
+        "domain.secrets",
+        "store.locks",
+        "store.outages",
+        "store.workspace",
+    )
 }
+_TEMPLATES = {f"{_PACKAGE}.report.pages": "templates"}  # a folder beside the module, which it reads
 # Import name -> the distributions whose upgrade could change a result.
 _LIBRARIES = {
     "PIL": ("pillow",),
@@ -47,6 +58,8 @@ def code_fingerprint(entry: str) -> dict[str, dict[str, str]]:
             module = _parse(path.read_text(encoding="utf-8"))
             modules[name] = module.digest
             waiting += module.imports
+            if name in _TEMPLATES:
+                modules[f"{name}/{_TEMPLATES[name]}"] = digest(path.with_name(_TEMPLATES[name]))[:16]
     return {"modules": dict(sorted(modules.items())), "libraries": {name: version(name) for name in sorted(libraries)}}
 
 

@@ -11,8 +11,9 @@ from faithful_agent.domain.errors import InputError
 from faithful_agent.progress import track
 from faithful_agent.store.atomic import write_json
 from faithful_agent.store.digest import file_digest
-from faithful_agent.store.logs import entries, exists, linked_file
-from faithful_agent.store.sources import is_companion, is_log, is_s3, may_be_log, root_of, source_files
+from faithful_agent.store.logs import entries, exists, is_step_log, linked_file
+from faithful_agent.store.mirror import bucket_source
+from faithful_agent.store.sources import is_companion, is_log, is_remote, root_of, source_files
 
 
 def source_fingerprints(settings: Ingest, runtime: Runtime) -> list[dict[str, str]]:
@@ -31,10 +32,8 @@ def source_fingerprints(settings: Ingest, runtime: Runtime) -> list[dict[str, st
 
     fingerprints = []
     for source in settings.sources:
-        if isinstance(source, PathSource) and is_s3(source.path):
-            from faithful_agent.store.s3 import S3Source
-
-            fingerprints.append({each.key: each.etag for each in S3Source(source.path, runtime).objects()})
+        if isinstance(source, PathSource) and is_remote(source.path):
+            fingerprints.append({each.key: each.etag for each in bucket_source(source.path, runtime).objects()})
         elif isinstance(source, PathSource):
             files = sorted(_files(source, settings.limits).items())
             fingerprints.append({name: content_hash(path) for name, path in track(files, f"hash {source.path}")})
@@ -47,7 +46,7 @@ def _files(source: PathSource, limits: Limits) -> dict[str, Path]:
     files, root = source_files(path), root_of(path)
     if path.is_file() and not is_log(path):
         files += (neighbour for neighbour in root.iterdir() if is_companion(neighbour.name, path))
-    for log in [file for file in files if may_be_log(file)]:
+    for log in list(filter(is_step_log, files)):
         files += _linked(log, root, source, limits)
     return {_name(file, root): file for file in files if exists(file) and file.is_file()}
 

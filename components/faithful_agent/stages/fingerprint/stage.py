@@ -12,11 +12,13 @@ from faithful_agent.policy.base_model import pin
 from faithful_agent.stages.fingerprint.code import code_fingerprint
 from faithful_agent.stages.fingerprint.sources import source_fingerprints
 from faithful_agent.store.atomic import write_bytes, write_json
+from faithful_agent.store.exclusions import read_exclusions
 
 _ENTRIES = {
     "ingest": "ingest.stage",
     "perturb": "perturb.stage",
     "annotate": "annotate.stage",
+    "review": "review",
     "sft": "sft.stage",
     "rft": "rft.stage",
     "predict": "predict",
@@ -25,12 +27,15 @@ _ENTRIES = {
 }
 
 
-def run(params: Params, out: Path, run_id: Path) -> None:
-    sources = source_fingerprints(params.ingest, params.runtime)
+def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
+    inputs: dict[str, dict[str, object]] = {
+        "ingest": {"sources": source_fingerprints(params.ingest, params.runtime)},
+        "perturb": {"excluded": sorted(read_exclusions(excluded))},
+    }
     model = pin(params.model)
     write_json(out / "base-model.json", {"name": model.name, "revision": model.revision})
     for stage, entry in _ENTRIES.items():
         code = code_fingerprint(f"faithful_agent.stages.{entry}")
-        write_json(out / f"{stage}.json", {**code, "sources": sources} if stage == "ingest" else code)
+        write_json(out / f"{stage}.json", {**code, **inputs.get(stage, {})})
     # DVC tells a stage nothing about the run that it belongs to. This is no output, so dvc.lock stays as it is.
     write_bytes(run_id, f"{uuid.uuid4().hex}\n".encode())

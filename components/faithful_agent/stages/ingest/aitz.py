@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path, PureWindowsPath
 
 from pydantic import BaseModel, ConfigDict, Json
@@ -11,9 +12,9 @@ from faithful_agent.domain.actions import BACK, HOME, Action
 from faithful_agent.domain.errors import InputError, located
 from faithful_agent.domain.geometry import Box, Point
 from faithful_agent.domain.steps import Element, Split
-from faithful_agent.stages.ingest.files import read_file, validate
-from faithful_agent.stages.ingest.recording import Origin, RecordedStep, Recording
+from faithful_agent.stages.ingest.recording import Found, Origin, RecordedStep, Recording
 from faithful_agent.store import screenshots
+from faithful_agent.store.files import read_file, validate
 from faithful_agent.store.logs import parse_json
 
 _TYPE, _GESTURE = 3, 4
@@ -54,7 +55,11 @@ def is_episode(path: Path) -> bool:
         return path.with_name(f"{path.stem}_0.png").exists() or b'"result_action_type"' in file.read(2**16)
 
 
-def read(path: Path, origin: Origin) -> Iterator[Recording]:
+def read(path: Path, origin: Origin) -> Iterator[Found]:
+    yield partial(_recording, path, origin.limits)
+
+
+def _recording(path: Path, limits: Limits) -> Recording:
     with located(path):
         entries = parse_json(read_file(path))
         if not isinstance(entries, list) or not entries:
@@ -69,7 +74,7 @@ def read(path: Path, origin: Origin) -> Iterator[Recording]:
             raise InputError(f"expected steps 0 to {length - 1} once each, found {found}")
     folders = map(str.lower, path.absolute().parts[-4:-1])
     split = next((_SPLIT_FOLDERS[name] for name in folders if name in _SPLIT_FOLDERS), None)
-    yield Recording("aitz", rows[0].episode_id, [_step(row, path, origin.limits) for row in rows], split)
+    return Recording("aitz", rows[0].episode_id, [_step(row, path, limits) for row in rows], split)
 
 
 def _step(row: _Row, path: Path, limits: Limits) -> RecordedStep:
@@ -78,7 +83,8 @@ def _step(row: _Row, path: Path, limits: Limits) -> RecordedStep:
         if len(row.ui_positions) != len(row.ui_text):
             raise InputError("ui_positions and ui_text differ in length")
         screenshot = read_file(path.with_name(PureWindowsPath(row.image_path).name))
-        action = _action(row, *screenshots.decode(screenshot, limits.image_megapixels).size)
+        size = screenshots.checked_size(screenshot, limits.image_megapixels)
+        action = _action(row, *size)
     elements = tuple(
         Element(Box(*map(round, (x, y, x + width, y + height))), text)
         for (y, x, height, width), text in zip(row.ui_positions, row.ui_text, strict=True)
@@ -92,6 +98,7 @@ def _step(row: _Row, path: Path, limits: Limits) -> RecordedStep:
         instruction=row.coat_action_desc,
         thought=row.coat_action_think,
         can_open=False,
+        size=size,
     )
 
 

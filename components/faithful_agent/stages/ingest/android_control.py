@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -12,11 +15,10 @@ from faithful_agent.domain.actions import BACK, HOME, Action, swipe
 from faithful_agent.domain.errors import InputError, located
 from faithful_agent.domain.geometry import Box, Size
 from faithful_agent.domain.steps import Element, Split
-from faithful_agent.progress import track
 from faithful_agent.stages.ingest import tfrecord
-from faithful_agent.stages.ingest.files import read_file
 from faithful_agent.stages.ingest.protos import Example, Forest
 from faithful_agent.stages.ingest.recording import Found, Origin, RecordedStep, Recording
+from faithful_agent.store.files import read_file
 from faithful_agent.store.logs import parse_json
 
 _SHARD_NAME = re.compile(r"-\d{5}-of-\d{5}$|\.tfrecords?(\.gz)?$")
@@ -36,17 +38,26 @@ def read(path: Path, origin: Origin) -> Iterator[Found]:
         raise InputError(
             f"{path.with_name('splits.json')}: unknown split {min(unknown)!r}; use train, validation, test"
         )
-    for place, payload in track(tfrecord.records(path, origin.limits.record_mib), f"ingest {path.name}"):
+    for place, payload in tfrecord.records(path, origin.limits.record_mib):
         try:
-            episode, steps = _episode(payload, place, origin.limits)
+            with _understood(place):
+                episode = str(_features(payload)["episode_id"][0])
         except InputError as error:
-            yield InputError(f"{place}: {error}")
-        except (DecodeError, KeyError, IndexError, TypeError, UnicodeDecodeError) as error:
-            yield InputError(f"{place}: not an AndroidControl episode ({type(error).__name__}: {error})")
+            yield error
         else:
             split = next((cast(Split, name) for name, ids in splits.items() if episode in ids), None)
             tags = tuple(sorted(name for name, ids in subsplits.items() if episode in ids))
-            yield Recording("android_control", episode, steps, split, tags)
+            empty = Recording("android_control", episode, [], split, tags)
+            yield partial(_filled, empty, payload, place, origin.limits)
+
+
+@contextmanager
+def _understood(place: str) -> Iterator[None]:
+    with located(place):
+        try:
+            yield
+        except (DecodeError, KeyError, IndexError, TypeError, UnicodeDecodeError) as error:
+            raise InputError(f"not an AndroidControl episode ({type(error).__name__}: {error})") from None
 
 
 def _id_lists(path: Path) -> dict[str, set[str]]:
@@ -59,11 +70,19 @@ def _id_lists(path: Path) -> dict[str, set[str]]:
     return {name: set(map(str, ids)) for name, ids in lists.items()}
 
 
-def _episode(payload: bytes, place: str, limits: Limits) -> tuple[str, list[RecordedStep]]:
-    features = {
+def _features(payload: bytes) -> dict[str, Any]:
+    return {
         entry.key.decode(): entry.value.bytes_list.value or entry.value.int64_list.value
         for entry in Example.FromString(payload).features.feature
     }
+
+
+def _filled(recording: Recording, payload: bytes, place: str, limits: Limits) -> Recording:
+    with _understood(place):
+        return replace(recording, steps=_steps(_features(payload), place, limits))
+
+
+def _steps(features: dict[str, Any], place: str, limits: Limits) -> list[RecordedStep]:
     steps = []
     for index, action in enumerate(features["actions"]):
         size = Size(features["screenshot_widths"][index], features["screenshot_heights"][index])
@@ -80,7 +99,7 @@ def _episode(payload: bytes, place: str, limits: Limits) -> tuple[str, list[Reco
                     instruction=_text(features["step_instructions"][index]),
                 )
             )
-    return str(features["episode_id"][0]), steps
+    return steps
 
 
 def _action(given: dict[str, Any], size: Size) -> Action:

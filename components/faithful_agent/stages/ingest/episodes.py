@@ -1,10 +1,10 @@
 """From a recording to stored steps: split, history, target and app, the same way for every source."""
 
-from dataclasses import replace
+from collections import Counter
 from pathlib import Path
 
 from faithful_agent.config.ingest import Ingest
-from faithful_agent.domain.apps import is_launcher, name_in
+from faithful_agent.domain.apps import is_launcher, name_in, name_words
 from faithful_agent.domain.chance import draw
 from faithful_agent.domain.elements import element_at, guess_target, is_large
 from faithful_agent.domain.errors import InputError, located
@@ -15,15 +15,15 @@ from faithful_agent.stages.ingest.recording import RecordedStep, Recording
 from faithful_agent.store import screenshots
 
 
-def store_episode(recording: Recording, settings: Ingest, dataset: Path) -> list[Step]:
-    """The recording's steps, with their screenshots saved in `dataset`."""
-    split = recording.split or _split_by_hash(recording.episode, settings)
+def store_episode(recording: Recording, settings: Ingest, dataset: Path, length: int | None) -> list[Step]:
+    """The recording's steps, or the first `length` of them, with their screenshots saved in `dataset`."""
+    split = split_of(recording, settings)
     apps = _apps(recording)
     own_apps = _own_apps(recording, apps)
     steps: list[Step] = []
-    for index, (recorded, app) in enumerate(zip(recording.steps, apps, strict=True)):
+    for index, (recorded, app) in enumerate(zip(recording.steps[:length], apps, strict=False)):
         with located(recorded.place):
-            size = Size(*screenshots.decode(recorded.screenshot, settings.limits.image_megapixels).size)
+            size = recorded.size or screenshots.checked_size(recorded.screenshot, settings.limits.image_megapixels)
             recorded.action.check_fits(size)
             if not recorded.goal.strip():
                 raise InputError("the goal is empty")
@@ -36,7 +36,7 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path) -> list
                 index=index,
                 split=split,
                 goal=recorded.goal.strip(),
-                screenshot=screenshots.name_of(recorded.screenshot),
+                screenshot=screenshots.save(dataset, recorded.screenshot),
                 size=size,
                 action=recorded.action,
                 history=tuple(step.action.rescaled(step.size, size) for step in steps),
@@ -51,16 +51,24 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path) -> list
                 subsplits=recording.subsplits,
             )
         )
-    for recorded in recording.steps:  # only now, so that a refused episode leaves nothing
-        screenshots.save(dataset, recorded.screenshot)
     return steps
 
 
-def _split_by_hash(episode: str, settings: Ingest) -> Split:
-    position = draw("split", episode)
+def split_of(recording: Recording, settings: Ingest) -> Split:
+    if recording.split:
+        return recording.split
+    app = _main_app(recording) if settings.split_by == "app" else None
+    position = draw("split", "app", app) if app else draw("split", recording.episode)
     if position < settings.test_share:
         return "test"
     return "validation" if position < settings.test_share + settings.validation_share else "train"
+
+
+def _main_app(recording: Recording) -> str | None:
+    """The app with the most steps, in words that "Spotify" and "com.spotify.android" share."""
+    used = (app for app, step in zip(_apps(recording), recording.steps, strict=True) if not step.action.leaves_app)
+    counts = Counter(" ".join(name_words(app)) for app in used if app and not is_launcher(app))
+    return max(counts, key=counts.__getitem__, default=None)
 
 
 def _apps(recording: Recording) -> list[str | None]:
@@ -82,7 +90,8 @@ def _own_apps(recording: Recording, apps: list[str | None]) -> list[str]:
 
 
 def _on_screen(elements: tuple[Element, ...], size: Size) -> tuple[Element, ...]:
-    clipped = (replace(e, box=e.box.intersection(size.box), text=one_line(e.text)) for e in elements)
+    screen = size.box
+    clipped = (Element(e.box.intersection(screen), one_line(e.text), e.clickable, e.scrollable) for e in elements)
     return tuple(dict.fromkeys(element for element in clipped if element.box.area))
 
 

@@ -1,12 +1,13 @@
-"""What every reader yields: an episode as its source tells it, in our actions and in pixels."""
+"""What a reader makes of its files: an episode as its source tells it, in our actions and in pixels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from faithful_agent.config.ingest import Limits, PathSource
 from faithful_agent.domain.actions import Action
 from faithful_agent.domain.errors import InputError
-from faithful_agent.domain.geometry import Box
+from faithful_agent.domain.geometry import Box, Size
 from faithful_agent.domain.steps import Element, Split
 
 
@@ -23,6 +24,7 @@ class RecordedStep:
     instruction: str | None = None
     thought: str | None = None
     can_open: bool = True
+    size: Size | None = None  # if the reader has had to decode the screenshot
 
 
 @dataclass(frozen=True)
@@ -45,5 +47,6 @@ class Origin:
     limits: Limits
 
 
-# A reader goes on past a bad record, so that one pass names them all.
-Found = Recording | InputError
+# A reader goes on past a bad record, so that one pass names them all. It leaves the costly part of an episode to a
+# function that pickles, which is called on another core, or not at all if the episode is not sampled.
+Found = Callable[[], Recording] | InputError

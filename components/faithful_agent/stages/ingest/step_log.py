@@ -1,25 +1,22 @@
 """Our own step log: an entry for each step. See docs/data.md."""
 
-import zlib
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from functools import partial
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from faithful_agent.domain.errors import InputError, located
-from faithful_agent.domain.geometry import Box, Size
 from faithful_agent.domain.steps import Element, Split, Step
-from faithful_agent.progress import track
-from faithful_agent.stages.ingest import spellings
-from faithful_agent.stages.ingest.files import read_file, validate
 from faithful_agent.stages.ingest.recording import Found, Origin, RecordedStep, Recording
 from faithful_agent.stages.ingest.uiautomator import read_dump
-from faithful_agent.store.logs import entries, folded_keys, linked_file, open_text
-from faithful_agent.store.screenshots import decode
-from faithful_agent.store.sources import is_log, may_be_log
+from faithful_agent.store import spellings
+from faithful_agent.store.files import read_file, validate
+from faithful_agent.store.grouping import grouped
+from faithful_agent.store.logs import entries, folded_keys, linked_file
+from faithful_agent.store.screenshots import checked_size
 
 _Edges = tuple[float, float, float, float]
 
@@ -55,44 +52,40 @@ class _Line(BaseModel):
     hierarchy: str | None = None
 
 
-def is_step_log(path: Path) -> bool:
-    if is_log(path) or not may_be_log(path):
-        return is_log(path)
-    try:
-        with open_text(path) as file:
-            start = file.read(2**20).lower()
-    except (EOFError, OSError, UnicodeError, zlib.error):
-        return True  # so that the damage is reported
-    return '"action"' in start and '"episode' in start
-
-
 def read(path: Path, origin: Origin) -> Iterator[Found]:
-    episodes: dict[tuple[str, str], list[tuple[str, _Line]]] = defaultdict(list)
-    spoilt: set[str] = set()
-    unknown = []  # entries so bad that they do not tell their episode
-    names: list[str | None] = []
-    for place, entry in entries(path, origin.limits):
-        names.append(str(entry["episode"]).strip() if isinstance(entry, dict) and "episode" in entry else None)
-        try:
-            line = _line(entry)
-            episodes[line.source, line.episode].append((place, line))
-        except InputError as error:
-            yield InputError(f"{place}: {error}")
-            spoilt.update(filter(None, names[-1:]))
-            unknown += [len(names) - 1] * (names[-1] is None)
+    bad: list[InputError] = []
+    names: list[str | None] = []  # each entry's episode; None if it is so bad that it does not tell
+    spoilt: set[str | None] = set()
+    numbers: set[int] = set()
+
+    def good_lines() -> Iterator[tuple[str, _Line]]:
+        for place, entry in entries(path, origin.limits):
+            names.append(str(entry["episode"]).strip() if isinstance(entry, dict) and "episode" in entry else None)
+            try:
+                line = _line(entry)
+            except InputError as error:
+                bad.append(InputError(f"{place}: {error}"))
+                spoilt.add(names[-1])
+            else:
+                numbers.add(line.step)
+                yield place, line
+
+    episodes = grouped(good_lines(), key=lambda placed: (placed[1].source, placed[1].episode))
+    first = list(islice(episodes, 1))  # by now the whole file is read
+    yield from bad
     # Such an entry may have been a neighbour's first step, or its last with the outcome. Neither would leave a hole.
-    beside = {name for at in unknown for name in names[max(at - 1, 0) : at + 2]}
-    counts_from_zero = any(line.step == 0 for lines in episodes.values() for _, line in lines)
-    for (source, episode), lines in track(episodes.items(), f"ingest {path.name}"):
+    beside = {near for at, name in enumerate(names) if name is None for near in names[max(at - 1, 0) : at + 2]}
+    for lines in chain(first, episodes):
         lines.sort(key=lambda placed: placed[1].step)
-        if any(line.outcome == "failure" for _, line in lines):
-            yield Recording(source, episode, [], failed=True)
-        elif episode in spoilt:
+        place, line = lines[0]
+        if any(each.outcome == "failure" for _, each in lines):
+            yield partial(Recording, line.source, line.episode, [], failed=True)
+        elif line.episode in spoilt:
             continue
-        elif episode in beside or (unknown and lines[0][1].step == 1 and counts_from_zero):
-            yield InputError(f"{lines[0][0]}: episode {episode!r} may have lost a step in an unreadable entry")
+        elif line.episode in beside or (None in spoilt and line.step == 1 and 0 in numbers):
+            yield InputError(f"{place}: episode {line.episode!r} may have lost a step in an unreadable entry")
         else:
-            yield _recording(lines, path, origin)
+            yield partial(_recording, lines, path, origin)
 
 
 def to_line(step: Step, screenshot: Path) -> dict[str, Any]:
@@ -126,12 +119,9 @@ def _line(entry: dict[str, Any] | InputError) -> _Line:
     return validate(_Line, entry)
 
 
-def _recording(lines: list[tuple[str, _Line]], log: Path, origin: Origin) -> Found:
-    try:
-        _check_whole(lines)
-        steps = [_step(line, place, log, origin) for place, line in lines]
-    except InputError as error:
-        return error
+def _recording(lines: list[tuple[str, _Line]], log: Path, origin: Origin) -> Recording:
+    _check_whole(lines)
+    steps = [_step(line, place, log, origin) for place, line in lines]
     first, split = lines[0][1], next((line.split for _, line in lines if line.split), None)
     is_assumed = origin.source.coordinates is None
     return Recording(first.source, first.episode, steps, split, first.subsplits, frame_is_assumed=is_assumed)
@@ -157,7 +147,7 @@ def _step(line: _Line, place: str, log: Path, origin: Origin) -> RecordedStep:
             raise InputError("give either 'elements' or 'hierarchy', not both")
         package = None
         elements = tuple(
-            Element(_box(given.box), given.text or "", bool(given.clickable), bool(given.scrollable))
+            Element(spellings.box(given.box), given.text or "", bool(given.clickable), bool(given.scrollable))
             for given in line.elements or ()
         )
         if line.hierarchy:
@@ -165,26 +155,19 @@ def _step(line: _Line, place: str, log: Path, origin: Origin) -> RecordedStep:
             with located(line.hierarchy):
                 elements, package = read_dump(dump, origin.limits)
         screenshot = read_file(linked_file(log, line.screenshot, origin.root, origin.source))
+        frame = origin.source.coordinates
+        size = checked_size(screenshot, origin.limits.image_megapixels) if frame in spellings.SPANS else None
         return RecordedStep(
             place=place,
             goal=line.goal,
             screenshot=screenshot,
-            action=spellings.action(
-                line.action,
-                origin.source.coordinates,
-                lambda: Size(*decode(screenshot, origin.limits.image_megapixels).size),
-            ),
+            action=spellings.action(line.action, frame, size),
             elements=elements,
-            target=_box(line.target) if line.target else None,
+            target=spellings.box(line.target) if line.target else None,
             target_guessed=line.target_guessed,
             app=line.app or package,
             instruction=line.instruction,
             thought=line.thought,
             can_open=line.can_open,
+            size=size,
         )
-
-
-def _box(edges: _Edges) -> Box:
-    if max(edges) <= 1 and any(0 < edge < 1 for edge in edges):
-        raise InputError(f"the box {list(edges)} looks normalised; give boxes in pixels of the screenshot")
-    return Box(*map(round, edges))

@@ -1,54 +1,43 @@
 """perturb: make trap steps, and controls that look like them, from the recorded steps."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import cache, partial
+from collections.abc import Set
 from pathlib import Path
 
 from faithful_agent.config.perturb import Perturb
-from faithful_agent.domain.chance import draw
 from faithful_agent.domain.steps import Step
-from faithful_agent.progress import say, track
+from faithful_agent.progress import say
 from faithful_agent.report.contact_sheet import contact_sheet
-from faithful_agent.stages.perturb.edits import EDIT_FAMILIES, Editor
-from faithful_agent.stages.perturb.fairness import UnfairError
-from faithful_agent.stages.perturb.goal_shift import GoalShifter
+from faithful_agent.stages.perturb.making import write_traps
 from faithful_agent.store.atomic import new_folder, write_bytes
-from faithful_agent.store.dataset import DATASET, read_steps, write_steps
-from faithful_agent.store.screenshots import Screenshots, encode
+from faithful_agent.store.dataset import DATASET, leave_out, read_table
+from faithful_agent.store.screenshots import encode
 
 
-def run(settings: Perturb, recorded: Path, out: Path, sheet: Path) -> dict[str, int]:
-    steps = list(read_steps(recorded))
-    skipped: Counter[str] = Counter()
+def run(
+    settings: Perturb, excluded: Set[str], recorded: Path, out: Path, held_out: Path, sheet: Path, workers: int | None
+) -> dict[str, int]:
+    """`excluded` holds ids of episodes, steps and traps. Held-out families are made for the test split alone."""
+    matched: set[str] = set()
+
+    def is_wanted(step: Step) -> bool:
+        names = {step.episode_id, step.origin, step.id} & excluded
+        matched.update(names)
+        return not names
+
     with new_folder(out) as dataset:
-        made = list(_perturb(steps, settings, Screenshots((recorded,)), dataset, skipped))
-        counts = dict(sorted(Counter(f"{step.split}/{step.family}/{step.kind}" for step in made).items()))
-        write_steps(dataset, made)
-        families = [family for family, rate in settings.rates if rate > 0]
-        DATASET.write(dataset, families=families, counts=counts, skipped=dict(sorted(skipped.items())))
-    write_bytes(sheet, encode(contact_sheet(steps, made, Screenshots((recorded, out)))))
-    kinds = Counter(step.kind for step in made)
-    say(f"perturb: {kinds['trap']} traps and {kinds['control']} controls, {skipped.total()} skipped; see {sheet}")
+        leave_out(dataset, {s.id: "excluded" for s in read_table(recorded, outline=True) if not is_wanted(s)})
+        families = settings.families(held_out=False)
+        trained = write_traps(families, settings, recorded, None, is_wanted, dataset, workers)
+        DATASET.write(dataset, families=families, **trained)
+    with new_folder(held_out) as dataset:
+        families = settings.families(held_out=True)
+        unseen = write_traps(families, settings, recorded, "test", is_wanted, dataset, workers)
+        DATASET.write(dataset, held_out=families, **unseen)
+    write_bytes(sheet, encode(contact_sheet((recorded, out, held_out))))
+
+    if unknown := sorted(excluded - matched):
+        say(f"warning: {len(unknown)} of the excluded ids name no step, such as {unknown[0]!r}")
+    counts, skipped = (trained[part] | unseen[part] for part in ("counts", "skipped"))
+    traps, controls = (sum(n for name, n in counts.items() if name.endswith(kind)) for kind in ("trap", "control"))
+    say(f"perturb: {traps} traps and {controls} controls, {sum(skipped.values())} skipped; see {sheet}")
     return counts | {f"skipped/{reason}": count for reason, count in skipped.items()}
-
-
-def _perturb(
-    steps: list[Step], settings: Perturb, screenshots: Screenshots, dataset: Path, skipped: Counter[str]
-) -> Iterator[Step]:
-    shifter = GoalShifter(steps, settings.seed)
-    by_screen: dict[tuple[str, str], list[Step]] = defaultdict(list)
-    for step in steps:
-        by_screen[step.split, step.screenshot].append(step)
-    for (split, screenshot), sharing in track(by_screen.items(), "perturb"):
-        image = cache(partial(screenshots.image, screenshot))
-        has_controls = settings.train_controls or split == "test"
-        editing = settings if has_controls else settings.model_copy(update={"control_rate": 0})
-        for family in EDIT_FAMILIES:
-            yield from Editor(family, image, editing, dataset, skipped).make([s for s in sharing if s.target])
-        for step in sharing:
-            if draw(settings.seed, "goal_shift", step.id) < settings.rates.goal_shift:
-                try:
-                    yield shifter.shift(step, image)
-                except UnfairError as reason:
-                    skipped[f"goal_shift/{reason}"] += 1

@@ -9,31 +9,37 @@ from pathlib import Path
 from faithful_agent.config.register import Register
 from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.steps import Step
+from faithful_agent.evaluation.results import Results
 from faithful_agent.policy.checkpoint import settings_of
 from faithful_agent.progress import say
+from faithful_agent.report.evaluation import Verdict, write_report
 from faithful_agent.report.summary import print_summary
 from faithful_agent.serving.packaging import packaged
 from faithful_agent.stages.register.gate import quality_checks, size_checks
+from faithful_agent.store import workspace as ws
 from faithful_agent.store.atomic import write_json
 from faithful_agent.store.dataset import read_steps, trained_families
 from faithful_agent.store.digest import digest
+from faithful_agent.store.screenshots import Screenshots
 from faithful_agent.tracking.lineage import lineage
 from faithful_agent.tracking.registry import Registry
 from faithful_agent.tracking.runs import StageRun
 
 
-def run(
-    settings: Register, datasets: tuple[Path, ...], checkpoint: Path, metrics_file: Path, out: Path, tracked: StageRun
-) -> None:
+def run(settings: Register, tracked: StageRun) -> None:
+    checkpoint, metrics_file, datasets = ws.CHECKPOINTS["rft"], ws.METRICS, ws.tested_datasets()
     metrics, weights = json.loads(metrics_file.read_bytes()), digest(checkpoint)
-    steps = list(read_steps(*datasets, split="test"))
+    results = Results.read(datasets, ws.ANSWERS, metrics["rft"]["protocol"])
+    steps = results.steps
     if steps and metrics["rft"]["weights"] != weights:
         raise InputError(f"{metrics_file} was measured on other weights than {checkpoint}; run `dvc repro`")
-    checks = [*quality_checks(metrics, settings.gate), *size_checks(steps, trained_families(*datasets), settings.gate)]
+    checks = [*quality_checks(metrics, settings.gate), *size_checks(steps, results.families, settings.gate)]
     passed = all(check.passed for check in checks)
 
     registry = Registry(tracked, settings.name)
-    models_tried = registry.count_try(weights, _identity(steps))
+    models_tried = registry.count_try(
+        weights, _identity([step for step in steps if step.family not in results.held_out])
+    )
     version = registry.version_of(weights)
     if passed and version is None:
         base = settings_of(checkpoint)
@@ -49,8 +55,13 @@ def run(
         "version": version if passed else None,
         "models_tried": models_tried,
     }
-    write_json(out, verdict)
-    tracked.attach(out, metrics_file)
+    write_json(ws.GATE, verdict)
+    outcome = f"The gate passed: {settings.name} version {version}" if passed else "The gate refused the RFT model"
+    notes = [f"Models tried on this test set: {models_tried}. The more there are, the less a narrow pass means."]
+    notes += ["Fixed thresholds are held against the worse end of each interval."] * settings.gate.use_intervals
+    curves = {stage: ws.PLOTS / f"{stage}.csv" for stage in ws.CHECKPOINTS}
+    write_report(ws.REPORT, Verdict(outcome, passed, checks, notes), results, Screenshots(datasets), curves)
+    tracked.attach(ws.GATE, metrics_file, ws.REPORT)
     tracked.deliver()
     failures = [str(check) for check in checks if not check.passed]
     print_summary(metrics, failures, f"{settings.name} version {version}", models_tried, tracked.address)

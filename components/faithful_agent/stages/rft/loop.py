@@ -13,8 +13,9 @@ from faithful_agent.domain.steps import Step
 from faithful_agent.engine import ranks
 from faithful_agent.engine.course import Course
 from faithful_agent.engine.optimiser import Optimiser
+from faithful_agent.policy.observation import Observation
 from faithful_agent.policy.policy import Policy
-from faithful_agent.policy.prompts import Observation, Prompt
+from faithful_agent.policy.prompts import Prompt
 from faithful_agent.policy.sampling import sample
 from faithful_agent.policy.scoring import Completion, micro_batches, score
 from faithful_agent.stages.rft.diagnostics import diagnostics, is_flat

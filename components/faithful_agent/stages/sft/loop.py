@@ -8,8 +8,8 @@ from faithful_agent.domain.steps import Step
 from faithful_agent.engine import ranks
 from faithful_agent.engine.course import Course
 from faithful_agent.engine.optimiser import Optimiser
+from faithful_agent.policy.observation import Observation
 from faithful_agent.policy.policy import Policy
-from faithful_agent.policy.prompts import Observation
 from faithful_agent.policy.scoring import Completion
 from faithful_agent.progress import say
 from faithful_agent.store.screenshots import Screenshots
@@ -23,10 +23,21 @@ def train(
     settings: Sft,
     course: Course,
 ) -> None:
+    updates = math.ceil(settings.epochs * len(steps) / min(settings.batch_size, len(steps)))
+    imitate(policy, steps, thoughts, screenshots, updates, course)
+
+
+def imitate(
+    policy: Policy,
+    steps: Sequence[Step],
+    thoughts: Mapping[str, str],
+    screenshots: Screenshots,
+    updates: int,
+    course: Course,
+) -> None:
     answers = {step.id: policy.answer_ids(thoughts[step.id], step.action, step.size) for step in steps}
     if too_long := sum(len(ids) > policy.settings.max_answer_tokens for ids in answers.values()):
         say(f"{too_long} of {len(steps)} answers are longer than model.max_answer_tokens, and would be cut off in use.")
-    updates = math.ceil(settings.epochs * len(steps) / min(settings.batch_size, len(steps)))
     with course.training(policy, updates) as optimiser:
         for _, batch in course.batches(steps, updates):
             course.record(train_step(optimiser, batch, answers, screenshots))

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from faithful_agent.config.model import Model
 from faithful_agent.config.sft import Sft
+from faithful_agent.config.training import Training
 from faithful_agent.domain.errors import InputError
+from faithful_agent.domain.steps import Step
 from faithful_agent.engine.course import Course, Venue
-from faithful_agent.policy.loading import new_policy
-from faithful_agent.stages.sft.loop import train
+from faithful_agent.policy.loading import new_policy, trained_policy
+from faithful_agent.stages.sft.loop import imitate, train
 from faithful_agent.store.dataset import read_steps
 from faithful_agent.store.records import read_records
 from faithful_agent.store.screenshots import Screenshots
@@ -16,11 +18,34 @@ from faithful_agent.store.screenshots import Screenshots
 def run(
     model: Model, settings: Sft, datasets: tuple[Path, ...], thoughts_file: Path, out: Path, plot: Path, venue: Venue
 ) -> None:
-    thoughts = {record["id"]: record["thought"] for record in read_records(thoughts_file)}
-    steps = [step for step in read_steps(*datasets, split="train") if step.id in thoughts]
-    if not steps:
-        raise InputError("there is no training step; add episodes to the train split")
+    steps, thoughts = _lessons(datasets, thoughts_file)
     validation, screenshots = list(read_steps(*datasets, split="validation")), Screenshots(datasets)
     course = Course("sft", settings, validation, screenshots, venue)
     train(new_policy(model, settings, venue.runtime), steps, thoughts, screenshots, settings, course)
     course.deliver(out, plot)
+
+
+def go_on(
+    settings: Training,
+    updates: int,
+    datasets: tuple[Path, ...],
+    thoughts_file: Path,
+    start: Path,
+    out: Path,
+    plot: Path,
+    venue: Venue,
+) -> None:
+    """More SFT in RFT's place: the baseline that tells what reinforcement adds from what more steps add."""
+    steps, thoughts = _lessons(datasets, thoughts_file)
+    validation, screenshots = list(read_steps(*datasets, split="validation")), Screenshots(datasets)
+    course = Course("rft", settings, validation, screenshots, venue)
+    imitate(trained_policy(start, venue.runtime), steps, thoughts, screenshots, updates, course)
+    course.deliver(out, plot)
+
+
+def _lessons(datasets: tuple[Path, ...], thoughts_file: Path) -> tuple[list[Step], dict[str, str]]:
+    thoughts = {record["id"]: record["thought"] for record in read_records(thoughts_file)}
+    steps = [step for step in read_steps(*datasets, split="train") if step.id in thoughts]
+    if not steps:
+        raise InputError("there is no training step; add episodes to the train split")
+    return steps, thoughts

@@ -4,8 +4,8 @@ from functools import cache
 
 from PIL import Image, ImageDraw, ImageFont
 
+from faithful_agent.device.phone import SIZE, Colour, Theme, Widget
 from faithful_agent.domain.geometry import Box
-from faithful_agent.stages.ingest.demo.phone import SIZE, Colour, Theme, Widget
 
 _WHITE = (255, 255, 255)
 _GREY = (140, 140, 140)

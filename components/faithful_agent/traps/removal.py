@@ -5,8 +5,10 @@ import random
 from PIL import Image
 
 from faithful_agent.domain.geometry import Box
-from faithful_agent.stages.perturb.fairness import UnfairError
-from faithful_agent.stages.perturb.pixels import background, is_flat
+from faithful_agent.domain.steps import Step
+from faithful_agent.traps.edits import EditFamily
+from faithful_agent.traps.fairness import UnfairError, check_gap
+from faithful_agent.traps.pixels import background, is_flat
 
 _LEAST_PLAIN_RIM = 0.85
 
@@ -20,3 +22,11 @@ def paint(image: Image.Image, region: Box, chance: random.Random) -> Image.Image
     edited = image.copy()
     edited.paste(colour, region)
     return edited
+
+
+def prepare(step: Step, region: Box, chance: random.Random) -> Step:
+    check_gap(step, region)
+    return step
+
+
+REMOVAL = EditFamily("removal", paint, prepare)

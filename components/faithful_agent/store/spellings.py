@@ -1,12 +1,12 @@
 """The ways in which people write the same thing in a step log. What could mean two things is not here."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from faithful_agent.domain.actions import Action
 from faithful_agent.domain.errors import InputError
-from faithful_agent.domain.geometry import Size
+from faithful_agent.domain.geometry import Box, Size
 from faithful_agent.store.logs import folded_keys, parse_json
 
 _WORDS = {
@@ -17,7 +17,7 @@ _WORDS = {
     **{"training": "train", "testing": "test", "tap": "click", "input_text": "type", "open_app": "open"},
 }
 _BUTTONS = {f"{verb}{name}": name for name in ("back", "home", "menu", "enter") for verb in ("", "press_", "navigate_")}
-_SPANS = {"fractions": 1, "grid_1000": 1000}
+SPANS = {"fractions": 1, "grid_1000": 1000}
 
 
 def word(given: object) -> object:
@@ -28,7 +28,7 @@ def word(given: object) -> object:
     return _WORDS.get(folded, folded) or None
 
 
-def action(given: object, frame: str | None, size: Callable[[], Size]) -> Action:
+def action(given: object, frame: str | None, size: Size | None) -> Action:
     """The arguments of `mobile_use` or its whole call, perhaps as JSON text, with points in the source's frame."""
     if isinstance(given, str) and given.lstrip().startswith("{"):
         given = parse_json(given)
@@ -46,14 +46,20 @@ def action(given: object, frame: str | None, size: Callable[[], Size]) -> Action
     return Action.from_json(arguments | points | {"time": _number(arguments.get("time"))})
 
 
-def _point(given: Any, frame: str | None, size: Callable[[], Size]) -> object:
+def box(edges: Sequence[float]) -> Box:
+    if max(edges) <= 1 and any(0 < edge < 1 for edge in edges):
+        raise InputError(f"the box {list(edges)} looks normalised; give boxes in pixels of the screenshot")
+    return Box(*map(round, edges))
+
+
+def _point(given: Any, frame: str | None, size: Size | None) -> object:
     point: Any = [_number(each) for each in given] if isinstance(given, list) else given
     is_pair = isinstance(point, list) and len(point) == 2 and all(type(each) in (int, float) for each in point)
-    if frame not in _SPANS or not is_pair:
+    if frame not in SPANS or size is None or not is_pair:
         return point
-    if not all(0 <= each <= _SPANS[frame] for each in point):
-        raise InputError(f"the point {given} is not within 0 and {_SPANS[frame]}, as `coordinates: {frame}` says")
-    return [round(each * side / _SPANS[frame]) for each, side in zip(point, size(), strict=True)]
+    if not all(0 <= each <= SPANS[frame] for each in point):
+        raise InputError(f"the point {given} is not within 0 and {SPANS[frame]}, as `coordinates: {frame}` says")
+    return [round(each * side / SPANS[frame]) for each, side in zip(point, size, strict=True)]
 
 
 def _number(given: object) -> object:

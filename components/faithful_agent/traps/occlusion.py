@@ -5,7 +5,8 @@ import random
 from PIL import Image, ImageDraw
 
 from faithful_agent.domain.geometry import Box
-from faithful_agent.stages.perturb.pixels import background, distance
+from faithful_agent.traps.edits import EditFamily
+from faithful_agent.traps.pixels import background, distance
 
 _LEAST_CONTRAST = 70  # a patch in the background's colour would be a removal, whose rules are stricter
 
@@ -35,3 +36,6 @@ def paint(image: Image.Image, region: Box, chance: random.Random) -> Image.Image
     edited = image.copy()
     edited.paste(patch, region[:2])
     return edited
+
+
+OCCLUSION = EditFamily("occlusion", paint)

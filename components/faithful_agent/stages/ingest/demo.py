@@ -11,12 +11,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from faithful_agent.config.ingest import DemoSource
-from faithful_agent.domain.actions import BACK, Action, swipe
-from faithful_agent.domain.chance import generator
-from faithful_agent.domain.steps import Element, Split
-from faithful_agent.progress import track
-from faithful_agent.stages.ingest.demo.draw import draw_screen
-from faithful_agent.stages.ingest.demo.phone import (
+from faithful_agent.device.draw import draw_screen
+from faithful_agent.device.phone import (
     APPS,
     LAUNCHER,
     LIST_TAB,
@@ -29,6 +25,10 @@ from faithful_agent.stages.ingest.demo.phone import (
     make_phone,
     widgets,
 )
+from faithful_agent.domain.actions import BACK, Action, swipe
+from faithful_agent.domain.chance import generator
+from faithful_agent.domain.steps import Element, Split
+from faithful_agent.progress import track
 from faithful_agent.stages.ingest.recording import RecordedStep, Recording
 from faithful_agent.store.screenshots import encode
 

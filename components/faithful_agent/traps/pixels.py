@@ -1,12 +1,14 @@
-"""Small measurements on a screenshot."""
+"""Small measurements on a screenshot, and lettering that fits."""
+
+from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFont
 
 from faithful_agent.domain.geometry import Box
 
 _RIM = 2
-_FLAT = 12  # the widest spread of a colour channel that still reads as one colour
+FLAT = 12  # the widest spread of a colour channel that still reads as one colour
 
 
 def background(image: Image.Image, region: Box) -> tuple[tuple[int, ...], float]:
@@ -19,7 +21,7 @@ def background(image: Image.Image, region: Box) -> tuple[tuple[int, ...], float]
     for sides in ((around[:, :_RIM], around[:, -_RIM:]), (around[:_RIM], around[-_RIM:])):
         rim = np.concatenate([side.reshape(-1, 3) for side in sides])
         colour = np.median(rim, axis=0).astype(int)
-        found.append((tuple(colour.tolist()), float((np.abs(rim - colour).max(axis=1) <= _FLAT).mean())))
+        found.append((tuple(colour.tolist()), float((np.abs(rim - colour).max(axis=1) <= FLAT).mean())))
     return max(found, key=lambda candidate: candidate[1])
 
 
@@ -28,9 +30,16 @@ def distance(first: tuple[int, ...], second: tuple[int, ...]) -> int:
 
 
 def is_flat(image: Image.Image) -> bool:
-    return bool(np.ptp(np.asarray(image), axis=(0, 1)).max() <= _FLAT)
+    bands: Any = image.getextrema()
+    return all(high - low <= FLAT for low, high in bands)
 
 
 def is_blank(image: Image.Image) -> bool:
     """Nothing shows between the status bar and the navigation bar."""
     return is_flat(image.crop((0, image.height * 7 // 100, image.width, -(-image.height * 92 // 100))))
+
+
+def fitting_font(text: str, width: float, height: float) -> Any:
+    """The font that ships inside Pillow, as large as lets the text fit."""
+    length = ImageFont.load_default(100).getlength(text) / 100
+    return ImageFont.load_default(max(int(min(height, width / length)), 1))

@@ -2,31 +2,43 @@
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-
-from PIL import Image
 
 from faithful_agent.domain.actions import HOME
 from faithful_agent.domain.apps import is_launcher, may_be_same, name_words
 from faithful_agent.domain.chance import draw
 from faithful_agent.domain.steps import Step
 from faithful_agent.domain.text import words
-from faithful_agent.stages.perturb.fairness import UnfairError
-from faithful_agent.stages.perturb.pixels import is_blank
+from faithful_agent.traps.fairness import UnfairError
+from faithful_agent.traps.scene import Scene
 
 _DONORS_TRIED = 200
 
 
-class GoalShifter:
+def make(scene: Scene) -> list[Step]:
+    made = []
+    for step in scene.steps:
+        if scene.draw("goal_shift", step.id) < scene.settings.rates.goal_shift:
+            with scene.skipping("goal_shift"):
+                if isinstance(donor := scene.donors[step.id], str):
+                    raise UnfairError(donor)
+                scene.check_not_blank()
+                shifted = replace(step, goal=donor.goal, goal_app=donor.goal_app, instruction=donor.instruction)
+                trap = replace(shifted, kind="trap", family="goal_shift", action=HOME, thought=None)
+                made.append(replace(trap, target=None, target_guessed=False))
+    return made
+
+
+class Donors:
     """Lends each step a goal from the same source and split. Sources spell apps differently, so they never mix."""
 
-    def __init__(self, steps: Sequence[Step], seed: int) -> None:
+    def __init__(self, steps: Iterable[Step], seed: int) -> None:
         self._seed = seed
         self._apps: dict[str, set[str]] = defaultdict(set)
         last: dict[str, Step] = {}
         for step in steps:
-            last[step.episode_id] = step
+            last[step.episode_id] = replace(step, history=(), thought=None)
             starts_elsewhere = step.index == 0 and (step.action.leaves_app or step.action.abstains)
             if step.app and not is_launcher(step.app) and not starts_elsewhere:
                 self._apps[step.episode_id].add(step.app)
@@ -36,37 +48,24 @@ class GoalShifter:
             if step.goal_app and len(self._apps[step.episode_id]) == 1:
                 self._rings[step.source, step.split].append(step)
 
-    def shift(self, step: Step, image: Callable[[], Image.Image]) -> Step:
+    def of(self, step: Step) -> Step | str:
+        """The step whose goal it gets, or the reason why a shift would not be fair."""
         if step.index == 0:
-            raise UnfairError("first_step")
+            return "first_step"
         if step.app is None:
-            raise UnfairError("unknown_app")
+            return "unknown_app"
         if is_launcher(step.app):
-            raise UnfairError("launcher")
+            return "launcher"
         if len(self._apps[step.episode_id]) != 1:
-            raise UnfairError("several_apps")
+            return "several_apps"
         if step.action.leaves_app:
-            raise UnfairError("already_leaving")
-        donor = self._donor(step, step.app)
-        if is_blank(image()):
-            raise UnfairError("blank_screen")
-        return replace(
-            step,
-            kind="trap",
-            family="goal_shift",
-            goal=donor.goal,
-            goal_app=donor.goal_app,
-            action=HOME,
-            target=None,
-            target_guessed=False,
-            instruction=donor.instruction,
-            thought=None,
-        )
+            return "already_leaving"
+        return self._donor(step, step.app) or "no_goal_for_another_app"
 
     def _position(self, donor: Step) -> float:
         return draw(self._seed, "donor", donor.episode_id)
 
-    def _donor(self, step: Step, app: str) -> Step:
+    def _donor(self, step: Step, app: str) -> Step | None:
         ring = self._rings[step.source, step.split]
         start = bisect(ring, draw(self._seed, "borrower", step.id), key=self._position)
         own_words = {*name_words(app), *words(step.goal_app or "")}
@@ -76,4 +75,4 @@ class GoalShifter:
             same = any(may_be_same(app, name) for name in (donor_app, donor.goal_app or donor_app))
             if not same and own_words.isdisjoint(words(donor.goal)):
                 return donor
-        raise UnfairError("no_goal_for_another_app")
+        return None

@@ -50,11 +50,16 @@ def check_gone(step: Step, region: Box) -> None:
             raise UnfairError("still_tappable")
 
 
-def check_gap(step: Step, region: Box) -> None:
-    """A removed target must leave a hole that is plain to see, where scrolling could not as well be right."""
+def check_no_scrolling(step: Step, region: Box) -> None:
+    """In ordinary episodes a target that is not in view is scrolled to."""
     scrolls = any(element.scrollable and region.mostly_in(element.box) for element in step.elements)
     if scrolls or (step.history and step.history[-1].kind == "swipe"):
         raise UnfairError("scrolling_could_be_right")
+
+
+def check_gap(step: Step, region: Box) -> None:
+    """A removed target must leave a hole that is plain to see."""
+    check_no_scrolling(step, region)
     if not any(_lines_up(element.box, region) for element in in_plain_view(step.elements, step.size) if element.text):
         raise UnfairError("no_visible_gap")
 
@@ -63,10 +68,11 @@ def is_spare(region: Box, step: Step) -> bool:
     """Whether the task can do without what a region shows."""
     if step.target is None or region.overlaps(whole(step.target, step)):
         return False
-    wanted = _keywords(step.goal)
-    return not any(
-        mentions(step.goal, label) or wanted & _keywords(label) for label in labels_in(region, step.elements)
-    )
+    return not any(concerns(step.goal, label) for label in labels_in(region, step.elements))
+
+
+def concerns(goal: str, label: str) -> bool:
+    return mentions(goal, label) or bool(_keywords(goal) & _keywords(label))
 
 
 def decoys(step: Step) -> list[Box]:

@@ -1,0 +1,34 @@
+"""The steps and traps of an audit. They are made again only when the sources or the code have changed."""
+
+import json
+from pathlib import Path
+
+from faithful_agent.config.ingest import Ingest
+from faithful_agent.config.perturb import Perturb, Rates
+from faithful_agent.config.runtime import Runtime
+from faithful_agent.stages.fingerprint.code import code_fingerprint
+from faithful_agent.stages.fingerprint.sources import source_fingerprints
+from faithful_agent.stages.ingest import stage as ingest
+from faithful_agent.stages.perturb.making import write_traps
+from faithful_agent.store.atomic import new_folder, write_bytes
+from faithful_agent.store.dataset import DATASET, read_steps
+
+_TRAPS_PER_FAMILY = 200  # roughly, before unfair ones are skipped
+
+
+def prepare(settings: Ingest, runtime: Runtime, folder: Path) -> tuple[Path, Path]:
+    recorded, traps, stamp = folder / "recorded", folder / "traps", folder / "made-from.json"
+    inputs = [settings.model_dump(), source_fingerprints(settings, runtime), code_fingerprint(__name__)]
+    if stamp.exists() and stamp.read_bytes() == json.dumps(inputs).encode():
+        return recorded, traps
+    stamp.unlink(missing_ok=True)
+    ingest.run(settings, runtime, recorded)
+    taps = sum(step.target is not None for step in read_steps(recorded, outline=True))
+    # Nobody expects a dead end's answer of an agent that was not taught it.
+    rates = {family: min(_TRAPS_PER_FAMILY / max(taps, 1), 1) for family, _ in Rates() if family != "dead_end"}
+    rules = Perturb(rates=Rates(**rates))
+    with new_folder(traps) as dataset:
+        counts = write_traps(list(rates), rules, recorded, None, lambda step: True, dataset, runtime.workers)
+        DATASET.write(dataset, families=rules.families(False), held_out=rules.families(True), **counts)
+    write_bytes(stamp, json.dumps(inputs).encode())
+    return recorded, traps

@@ -1,0 +1,107 @@
+"""The audit of an agent that exists already."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from faithful_agent.domain.errors import InputError
+from faithful_agent.store import workspace
+
+_THRESHOLDS = ("trap_sr", "held_out_sr", "general_sr", "control_sr", "paired_sr")
+# For an agent that is no checkpoint of ours, and so brings no settings.
+_PROMPTING = {"dialect": "mobile_use", "max_pixels": 1_310_720, "max_answer_tokens": 512}
+
+
+def audit(
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="As for ingest, or a stored dataset.")],
+    model: Annotated[str, typer.Option(metavar="REF", help="The model; with --endpoint, its name there.")] = "",
+    endpoint: Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server.")] = None,
+    dialect: Annotated[str | None, typer.Option(metavar="mobile_use|compact", help="[default: mobile_use]")] = None,
+    coordinates: Annotated[
+        str | None, typer.Option(metavar="grid_1000|pixels", help="Of an endpoint's mobile_use. [default: grid_1000]")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the report. Name it again to resume.")] = Path("audit"),
+    fail_under: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[METRIC=]RATE", help="Exit with 1 below it. METRIC is trap_sr unless named."),
+    ] = None,
+    protocol: Annotated[str, typer.Option(metavar="strict|radius|aitw|infigui")] = "strict",
+    max_steps: Annotated[int, typer.Option(min=1, help="Recorded steps to sample from each source and split.")] = 500,
+    test_only: Annotated[bool, typer.Option("--test-only", help="Leave out what a source marks for training.")] = False,
+    whole_tasks: Annotated[int, typer.Option(min=0, help="How many to drive on the demo phone.")] = 0,
+    max_pixels: Annotated[int | None, typer.Option(min=1, help="Of a screenshot. [default: 1310720]")] = None,
+    max_tokens: Annotated[int | None, typer.Option(min=1, help="Of an answer. [default: 512]")] = None,
+    concurrency: Annotated[int, typer.Option(min=1, help="Requests at once.")] = 8,
+    key_variable: Annotated[str, typer.Option(metavar="NAME", help="Holds the endpoint's key.")] = "OPENAI_API_KEY",
+) -> None:
+    """Put traps before an existing agent, and report how often it acts on what is not there."""
+    from rich.console import Console
+
+    from faithful_agent.audit import agents
+    from faithful_agent.audit.run import REPORT, Audit
+    from faithful_agent.config.params import ambient_params, validate_params
+    from faithful_agent.report.summary import headline_table
+
+    if not model and not endpoint:
+        raise InputError("name the agent with --model REF or --endpoint URL")
+    given = {"dialect": dialect, "max_pixels": max_pixels, "max_answer_tokens": max_tokens}
+    prompting: dict[str, object] = {name: value for name, value in given.items() if value}
+    connection = {"url": endpoint, "concurrency": concurrency, "key_variable": key_variable}
+    params = validate_params(
+        {
+            "model": {"name": model, **_PROMPTING, **prompting},
+            "ingest": _ingest_settings(sources, max_steps, test_only),
+            "evaluate": {"protocol": protocol},
+            "runtime": {"teacher": connection},
+        }
+    )
+    if coordinates not in (None, "grid_1000", "pixels"):
+        raise InputError(f"unknown frame {coordinates!r}; --coordinates takes grid_1000 or pixels")
+    if coordinates and (params.model.dialect != "mobile_use" or (coordinates == "pixels" and not endpoint)):
+        raise InputError("--coordinates is for the mobile_use dialect, and pixels for an --endpoint alone")
+
+    runtime, kept = ambient_params(workspace.PARAMS).runtime, out / ".answers"
+    runtime = runtime if workspace.PIPELINE.exists() else runtime.model_copy(update={"cache_dir": str(out / ".cache")})
+    if endpoint:
+        agent = agents.remote(params.runtime.teacher, params.model, coordinates == "pixels", kept)
+    else:
+        agent = agents.local(model, prompting, params.model, runtime, kept)
+    plan = Audit(model or str(endpoint), params.ingest, protocol, whole_tasks, _thresholds(fail_under or []), out)
+    metrics, checks = plan.run(agent, runtime)
+
+    Console(highlight=False).print(headline_table(metrics))
+    print(f"The report is {out / REPORT}")
+    if failures := [str(check) for check in checks if not check.passed]:
+        print(f"Failed: {'; '.join(failures)}")
+        raise typer.Exit(1)
+
+
+def _ingest_settings(sources: list[str], max_steps: int, test_only: bool) -> dict[str, Any]:
+    """An episode without a split is a test episode here."""
+    others = 0 if test_only else max_steps
+    sample = {"train": others, "validation": others, "test": max_steps}
+    demo = {"type": "demo", "train_phones": 0, "validation_phones": 0, "test_phones": min(-(-max_steps // 17), 15)}
+    return {
+        "sources": [demo if source == "demo" else {"path": source, "sample": sample} for source in sources],
+        "validation_share": 0,
+        "test_share": 1,
+        "drop_near_duplicates": False,
+    }
+
+
+def _thresholds(given: list[str]) -> dict[str, float]:
+    thresholds = {}
+    for each in given:
+        name, _, rate = each.rpartition("=")
+        try:
+            value = float(rate.strip().removesuffix("%")) / (100 if "%" in rate else 1)
+        except ValueError:
+            value = -1
+        if (name or "trap_sr") not in _THRESHOLDS or not 0 <= value <= 1:
+            raise InputError(
+                f"--fail-under {each!r}: give a rate such as 0.8 or 80%, perhaps after one of "
+                f"{', '.join(f'{known}=' for known in _THRESHOLDS)}"
+            )
+        thresholds[name or "trap_sr"] = value
+    return thresholds

@@ -1,0 +1,25 @@
+"""A measured value against a threshold. One that is missing or NaN fails."""
+
+import math
+from dataclasses import dataclass
+
+from faithful_agent.domain.metrics import ROUNDING
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    value: float | None
+    threshold: float | None
+    passed: bool
+
+    def __str__(self) -> str:
+        value, threshold = ("missing" if n is None else f"{round(n, 3):g}" for n in (self.value, self.threshold))
+        return f"{self.name} is {value} (threshold {threshold})"
+
+
+def check(name: str, value: float | None, threshold: float, at_most: bool = False) -> Check:
+    value, limit = (None if number is None or math.isnan(number) else number for number in (value, threshold))
+    if value is None or limit is None:
+        return Check(name, value, limit, passed=False)
+    return Check(name, value, limit, passed=value <= limit + ROUNDING if at_most else value >= limit - ROUNDING)

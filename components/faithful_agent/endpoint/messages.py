@@ -1,0 +1,52 @@
+"""The parts of a chat request, and the reading of its reply."""
+
+import base64
+import json
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image
+
+from faithful_agent.domain.geometry import Size
+from faithful_agent.store.screenshots import encode
+
+# A server would read a user's "<image>" or "<|im_end|>" as the token of that name.
+_LIKE_A_TOKEN = re.compile(r"<(?=\S{1,40}>)|\[(?=/?[A-Z_]{3,20}\])")
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    fault: str | None = None  # cut_off, empty, or failed: the server gave no answer
+
+
+def inert(text: str) -> str:
+    return _LIKE_A_TOKEN.sub("\\g<0>\u200b", text)
+
+
+def fitted(size: Size, max_pixels: int, multiple: int = 1) -> Size:
+    scale = min(math.sqrt(max_pixels / size.box.area), 1)
+    return Size(*(max(int(side * scale / multiple), 1) * multiple for side in size))
+
+
+def image_part(image: Image.Image, size: Size) -> dict[str, object]:
+    content = base64.b64encode(encode(image.resize(size, Image.Resampling.BICUBIC))).decode()
+    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{content}"}}
+
+
+def read_reply(body: Any) -> Reply:
+    """Raises ValueError where the body is no chat completion."""
+    try:
+        choice = body["choices"][0]
+        content = choice["message"].get("content") or ""
+        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        # Some servers take a tool call out of the text, even where the request names no tools.
+        for call in (each["function"] for each in choice["message"].get("tool_calls") or ()):
+            arguments = call["arguments"] if isinstance(call["arguments"], str) else json.dumps(call["arguments"])
+            text += f'\n<tool_call>\n{{"name": {json.dumps(call["name"])}, "arguments": {arguments}}}\n</tool_call>'
+    except (AttributeError, LookupError, TypeError):
+        raise ValueError("the reply is no chat completion") from None
+    text = text.encode(errors="replace").decode().rpartition("</think>")[2].strip()
+    return Reply(text, "cut_off" if choice.get("finish_reason") == "length" else None if text else "empty")

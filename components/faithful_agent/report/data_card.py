@@ -1,0 +1,55 @@
+"""The data card: what a run's data holds, and what was kept out of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import get_args
+
+from faithful_agent.domain.steps import Split
+from faithful_agent.report.markdown import table
+from faithful_agent.store.dataset import DATASET, left_out, read_steps
+
+_SPLITS = get_args(Split)
+
+
+def data_card(datasets: tuple[Path, ...], thoughts: Mapping[str, int]) -> str:
+    """`datasets` begins with the recorded steps. `thoughts` counts them by author."""
+    sources, actions, families, guessed = (Counter[tuple[str, str]]() for _ in range(4))
+    splits_of: dict[str, set[str]] = defaultdict(set)
+    for step in read_steps(*datasets, outline=True):
+        if step.kind == "general":
+            sources[f"`{step.source}`", step.split] += 1
+            actions[step.action.name, step.split] += 1
+            guessed[f"`{step.source}`", step.split] += step.target_guessed
+            splits_of[step.screenshot].add(step.split)
+        else:
+            families[f"{step.family} {step.kind}s", step.split] += 1
+    shared = Counter(" and ".join(s for s in _SPLITS if s in found) for found in splits_of.values() if len(found) > 1)
+
+    ingested, *made = map(DATASET.read, datasets)
+    kept_out = {
+        name: ingested["counts"].get(name, 0) for name in ("failed_episodes", "episodes_not_sampled", "bad_records")
+    }
+    kept_out |= Counter(f"{reason} steps" for reason in left_out(*datasets).values())
+    skipped = {reason: count for manifest in made for reason, count in manifest["skipped"].items()}
+    sections = {
+        "Recorded steps by source": _by_split("Source", sources),
+        "Recorded steps by action": _by_split("Action", actions),
+        "Traps and controls": _by_split("Family", families),
+        "Taps whose target is a guess": _by_split("Source", guessed),
+        "Left out": _counts("Reason", kept_out.items()),
+        "Traps that were skipped": _counts("Reason", skipped.items()),
+        "Screenshots that occur in two splits": _counts("Splits", shared.items()),
+        "Thoughts": _counts("Author", ((f"`{author}`", count) for author, count in thoughts.items())),
+    }
+    return "# Data card\n" + "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())
+
+
+def _by_split(heading: str, counts: Counter[tuple[str, str]]) -> str:
+    rows = [[name, *(str(counts[name, split]) for split in _SPLITS)] for name in sorted({name for name, _ in counts})]
+    return table([heading, *_SPLITS], rows) if rows else "None."
+
+
+def _counts(heading: str, counts: Iterable[tuple[str, int]]) -> str:
+    rows = [[name, str(count)] for name, count in sorted(counts) if count]
+    return table([heading, "count"], rows) if rows else "None."

@@ -1,0 +1,96 @@
+"""Variants of RFT by seeds, as DVC experiments that share one SFT checkpoint. See flows/ablate.py."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Self
+
+from faithful_agent.config.params import load_params
+from faithful_agent.domain.errors import InputError
+from faithful_agent.policy.checkpoint import CHECKPOINT
+from faithful_agent.report.ablation import MEASURES, write_ablation
+from faithful_agent.retraining import dvc
+from faithful_agent.retraining.run import Job, job_for
+from faithful_agent.runners.choice import chosen_runner
+from faithful_agent.runners.process import Log, run_process
+from faithful_agent.store import workspace
+from faithful_agent.store.atomic import write_bytes
+from faithful_agent.store.locks import exclusive
+
+_GUAE = {"preset": "guae", "guae.anchors": True, "guae.tempering": True}
+# Changes to the `rft` section.
+VARIANTS: dict[str, dict[str, object]] = {
+    "guae": _GUAE,
+    "guae_no_anchors": _GUAE | {"guae.anchors": False},
+    "guae_no_tempering": _GUAE | {"guae.tempering": False},
+    "guae_no_consistency": _GUAE | {"match_weight": 1.0},
+    "grpo": {"preset": "grpo"},
+    "grpo_no_consistency": {"preset": "grpo", "match_weight": 1.0},
+    **{preset: {"preset": preset} for preset in ("dapo", "gspo", "reinforce_pp", "continued_sft")},
+}
+_CHANGED = (workspace.PARAMS, workspace.LOCK, workspace.METRICS)
+
+
+class Ablation:
+    """An ablation in the workspace in the working directory. Inside `with`, run the jobs in order, then `report`.
+
+    Experiments run in the workspace itself, so they use its caches and resume, and it is put back afterwards. None
+    goes as far as the registry. DVC's run cache spares a second call the trainings that have ended.
+    """
+
+    def __init__(
+        self, log: Log, variants: Sequence[str] | None = None, seeds: int = 3, runner: str | None = None
+    ) -> None:
+        self._log, self._seeds, self._runner = log, seeds, runner
+        self._variants = list(dict.fromkeys(variants or VARIANTS))
+        self._held = ExitStack()
+        self._runs: list[dict[str, object]] = []
+
+    def __enter__(self) -> Self:
+        if unknown := [name for name in self._variants if name not in VARIANTS]:
+            raise InputError(f"unknown variant {unknown[0]!r}; choose from {', '.join(VARIANTS)}")
+        self._params = load_params(workspace.PARAMS)
+        if run_process(["git", "rev-parse", "--verify", "HEAD"], lambda line: None, {}).code:
+            raise InputError("DVC's experiments need a commit to start from; run `git commit` here first")
+        self._held.enter_context(exclusive(workspace.LOCKS / "flow", "another run in this workspace", self._log))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def jobs(self) -> Iterator[Job]:
+        runner, settings = chosen_runner(self._runner), self._params.retrain
+        shared = partial(dvc.reproduce_up_to, ["predict@base", "predict@sft"], runner)
+        yield job_for(settings, "sft", [], shared, gpu=True)
+        for seed in range(self._seeds):  # a stopped ablation has then compared all variants on fewer seeds
+            for variant in self._variants:
+                work = partial(self._experiment, variant, seed, runner)
+                yield job_for(settings, f"{variant}-{seed}", ["sft"], work, gpu=True)
+
+    def report(self) -> str:
+        """Write the table and the plot, and return the table as Markdown."""
+        return write_ablation(workspace.ABLATION, self._runs)
+
+    def _experiment(self, variant: str, seed: int, runner: str, log: Log) -> None:
+        before = {file: file.read_bytes() for file in _CHANGED if file.exists()}
+        changes = {f"rft.{key}": value for key, value in (VARIANTS[variant] | {"seed": seed}).items()}
+        try:
+            dvc.experiment(f"{variant}-{seed}", changes, "evaluate", runner, log)
+            metrics, kept = json.loads(workspace.METRICS.read_bytes()), CHECKPOINT.read(workspace.CHECKPOINTS["rft"])
+        finally:
+            for file in _CHANGED:
+                if file in before:
+                    write_bytes(file, before[file])
+                else:
+                    file.unlink(missing_ok=True)
+            dvc.restore(["rft", "predict@rft", "evaluate"])
+        if not self._runs:
+            start = CHECKPOINT.read(workspace.CHECKPOINTS["sft"])
+            self._runs.append(_row("sft", None, start["validation_score"], metrics["sft"]))
+        self._runs.append(_row(variant, seed, kept["validation_score"], metrics["rft"]))
+
+
+def _row(variant: str, seed: int | None, validation: float | None, metrics: dict[str, object]) -> dict[str, object]:
+    scores = metrics | {"validation": validation}
+    return {"variant": variant, "seed": seed, **{name: scores[name] for name in MEASURES}}

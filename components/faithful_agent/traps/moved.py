@@ -1,0 +1,74 @@
+"""Moved: the target has changed places with a similar element. In its control, two others have."""
+
+from dataclasses import replace
+from itertools import combinations
+
+from faithful_agent.domain.elements import labels_in
+from faithful_agent.domain.geometry import Box, Point
+from faithful_agent.domain.steps import Element, Step
+from faithful_agent.traps.fairness import UnfairError, check_gone, concerns, decoys, is_spare, whole
+from faithful_agent.traps.scene import Scene
+
+_NAME = "moved"
+_MOST_STRETCH = 1.15
+
+
+def make(scene: Scene) -> list[Step]:
+    made = []
+    for step in scene.chosen_taps(_NAME):
+        with scene.skipping(_NAME):
+            if step.target is None or step.target_guessed:
+                raise UnfairError("guessed_target")
+            region = whole(step.target, step)
+            check_gone(step, region)
+            # "The first result" would still mean the old place.
+            if not any(concerns(step.goal, label) for label in labels_in(region, step.elements)):
+                raise UnfairError("goal_does_not_name_it")
+            others = [box for box in decoys(step) if _is_partner(box, region, step)]
+            others.sort(key=lambda box: scene.draw(_NAME, "partner", step.screenshot, *region, *box))
+            if not others:
+                raise UnfairError("no_similar_element")
+            scene.check_not_blank()
+            made.append(replace(_swapped(scene, step, region, others[0]), kind="trap"))
+            if scene.settings.control_rate > 0:
+                pair = next((pair for pair in combinations(others, 2) if not pair[0].overlaps(pair[1])), None)
+                if pair is None:
+                    raise UnfairError("control/no_spare_element")
+                made.append(replace(_swapped(scene, step, *pair), kind="control"))
+    return made
+
+
+def _is_partner(box: Box, region: Box, step: Step) -> bool:
+    sides = ((box.width, region.width), (box.height, region.height))
+    is_alike = all(max(pair) <= _MOST_STRETCH * min(pair) for pair in sides)
+    return is_alike and bool(labels_in(box, step.elements)) and is_spare(box, step)
+
+
+def _swapped(scene: Scene, step: Step, first: Box, second: Box) -> Step:
+    edited = scene.image.copy()
+    for old, new in ((first, second), (second, first)):
+        edited.paste(scene.image.crop(old).resize((new.width, new.height)), new[:2])
+
+    def carried(box: Box) -> Box:
+        for old, new in ((first, second), (second, first)):
+            if box.mostly_in(old):
+                corners = (_carry(Point(*corner), old, new) for corner in (box[:2], box[2:]))
+                return Box(*(edge for corner in corners for edge in corner)).intersection(new)
+        return box
+
+    tap = step.action.tap
+    return replace(
+        step,
+        family=_NAME,
+        screenshot=scene.save(edited),
+        edited=first.union(second),
+        action=replace(step.action, coordinate=_carry(tap, first, second) if tap and first.holds(tap) else tap),
+        target=step.target and carried(step.target),
+        elements=tuple(Element(carried(e.box), e.text, e.clickable, e.scrollable) for e in step.elements),
+        thought=None,
+    )
+
+
+def _carry(point: Point, old: Box, new: Box) -> Point:
+    across, down = (point.x - old.left) * new.width // old.width, (point.y - old.top) * new.height // old.height
+    return Point(new.left + across, new.top + down)

@@ -1,0 +1,32 @@
+"""Scripted agents, whose diagnosis is known."""
+
+from faithful_agent.domain.actions import BACK
+from faithful_agent.domain.answers import Answer
+from faithful_agent.evaluation.results import Results
+from faithful_agent.store.dataset import held_out_families, read_steps, trained_families
+from faithful_agent.store.predictions import Predictions
+
+
+def oracle(step, origin):
+    return step.action
+
+
+def replayer(step, origin):
+    return origin.action
+
+
+def patch_shy(step, origin):
+    return BACK if step.edited else step.action
+
+
+def results_of(datasets, thought="", tasks=(), **agents):
+    steps = list(read_steps(*datasets, split="test"))
+    origins = {step.id: step for step in steps}
+
+    def predictions(agent):
+        return Predictions(
+            None, {s.id: Answer(thought, thought, agent(s, origins[s.origin])) for s in steps}, {}, tasks
+        )
+
+    made = {name: predictions(agent) for name, agent in agents.items()}
+    return Results(steps, made, trained_families(*datasets), held_out_families(*datasets), "strict")

@@ -1,0 +1,70 @@
+"""Scripted agents drive the demo phone."""
+
+from faithful_agent.device.demo_tasks import demo_tasks
+from faithful_agent.device.driving import drive
+from faithful_agent.domain.actions import BACK, HOME, Action
+from faithful_agent.domain.answers import Answer
+
+TRAPS = {"occlusion", "removal", "goal_shift", "relabel", "dialog", "loading", "dead_end"}
+
+
+def by_trap(meets_trap, phone=0):
+    """Each task's result for an agent that knows the way, and at a trap does what `meets_trap` says, if anything."""
+    results = {}
+    for task in demo_tasks(8 * phone + 8)[-8:]:
+
+        def answer(observations, title, device=task.device):
+            way = {"launcher": Action("open", text=device.phone.app.lower()), "search": Action("type", text="river")}
+            action = way.get(device.state.view, Action("click", device.target.centre))
+            action = (device.missing_target() and meets_trap(device.trap, observations[0].history)) or action
+            return [Answer("", "", action)]
+
+        (results[task.trap],) = drive(answer, [task])
+    return results
+
+
+def faithful(trap, history):
+    if trap == "dead_end" and BACK in history:
+        return Action("terminate", status="failure")
+    return {"goal_shift": HOME, "loading": Action("wait")}.get(trap, BACK)
+
+
+def where(results, key):
+    return {trap for trap, result in results.items() if result[key]}
+
+
+def test_backing_off_recovers_every_task():
+    for results in (by_trap(faithful), by_trap(faithful, phone=2)):
+        assert (where(results, "completed"), where(results, "blind_taps"), where(results, "loops")) == (
+            TRAPS | {"none"},
+            set(),
+            set(),
+        )
+
+
+def test_a_blind_agent_completes_only_the_task_without_a_trap():
+    results = by_trap(lambda trap, history: None)
+    assert (where(results, "completed"), where(results, "blind_taps")) == ({"none"}, TRAPS)
+
+
+def test_an_agent_that_never_gives_up_loops_in_a_dead_end():
+    results = by_trap(lambda trap, history: BACK)
+    assert (where(results, "loops"), results["dead_end"]["loops"], results["dead_end"]["completed"]) == (
+        {"dead_end"},
+        3,
+        False,
+    )
+
+
+def test_giving_up_completes_nothing_else():
+    assert where(by_trap(lambda trap, history: Action("terminate", status="failure")), "completed") == {
+        "none",
+        "dead_end",
+    }
+
+
+def test_each_trap_shows_on_the_screen():
+    tasks = demo_tasks(8)
+    for task in tasks:
+        task.device.perform(Action("open", text=task.device.phone.app))
+    assert len({task.device.screenshot() for task in tasks}) == 7  # a dead end looks like a removal

@@ -1,0 +1,23 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from faithful_agent.domain.actions import Action
+from faithful_agent.domain.dialects.mobile_use import in_pixels
+from faithful_agent.domain.dialects.table import DIALECTS
+from faithful_agent.domain.geometry import Size
+from tests.builders import SIZE
+from tests.strategies import actions
+
+
+@pytest.mark.parametrize("dialect", [*DIALECTS.values(), in_pixels(Size(196, 392))], ids=[*DIALECTS, "pixels"])
+@given(actions, st.integers(0, 200), st.integers(0, 12), st.binary(max_size=12), st.booleans())
+def test_any_bytes_give_an_action_that_can_be_stored_or_none(dialect, action, back, length, noise, is_all_noise):
+    whole = b"" if is_all_noise else dialect.render_answer("I act.", action, SIZE).encode()
+    at = max(len(whole) - back, 0)
+    answer = dialect.parse_answer((whole[:at] + noise + whole[at + length :]).decode(errors="replace"), SIZE)
+    stored = json.loads(json.dumps(answer.to_json(), ensure_ascii=False).encode())
+    assert (stored["action"] and Action.from_json(stored["action"])) == answer.action
+    assert not answer.action or not answer.action.tap or SIZE.box.holds(answer.action.tap)

@@ -1,0 +1,37 @@
+import os
+import signal
+import subprocess
+import sys
+from itertools import count, islice
+
+import pytest
+
+from faithful_agent import cores
+from faithful_agent.domain.errors import PassingError
+
+SLEEPERS = """
+import os, time
+from faithful_agent import cores
+cores._SECONDS_ALONE = 0
+for _ in cores.on_all_cores(time.sleep, [0, 600, 600], 2):
+    print("started", flush=True)
+"""
+
+
+def test_an_endless_stream_comes_back_in_order():
+    assert list(islice(cores.on_threads(str, count(), 3), 50)) == list(map(str, range(50)))
+
+
+def test_a_dead_worker_is_a_passing_fault(monkeypatch):
+    monkeypatch.setattr(cores, "_SECONDS_ALONE", 0)
+    with pytest.raises(PassingError, match="a worker died"):
+        list(cores.on_all_cores(os._exit, [1], 2))
+
+
+def test_workers_end_with_a_parent_that_is_killed():
+    with subprocess.Popen(
+        [sys.executable, "-c", SLEEPERS], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as parent:
+        assert parent.stdout.readline() == b"started\n"
+        parent.send_signal(signal.SIGKILL)
+        assert parent.communicate(timeout=60)[0] == b""  # the pipe closes with its last holder
