@@ -9,7 +9,7 @@ export DVC_NO_ANALYTICS ?= 1
 export HF_HUB_DISABLE_TELEMETRY ?= 1
 export MLFLOW_DISABLE_TELEMETRY ?= true
 
-.PHONY: setup repro up down test test-services lint pin
+.PHONY: setup repro up down test test-services lint docs pin
 
 setup: .venv/ready
 
@@ -29,7 +29,7 @@ up down: setup
 test: setup
 	$(BIN)/pytest
 
-# Needs Docker with Compose, debootstrap, micromamba, pdsh, sshd and root. See docs/architecture.md.
+# Needs Docker with Compose, debootstrap, micromamba, pdsh, sshd and root. See CONTRIBUTING.md.
 test-services: setup
 	$(BIN)/pytest --override-ini addopts=--import-mode=importlib --durations=15 --exitfirst tests/services
 
@@ -38,6 +38,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/python docs/reference.py > docs/reference.md
 
 # After a change to the dependencies in pyproject.toml. Pins that still fit are kept.
 pin: setup

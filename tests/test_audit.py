@@ -106,7 +106,14 @@ def test_it_resumes_and_counts_a_failed_request_as_a_miss(audit):
     assert audit(loses_its_key, "--concurrency", "1")[:2] == (2, None)
     code, metrics, output = audit(refuses_one, "--concurrency", "1")
     assert not any(later.body == done.body for done in audit.asked[:10] for later in audit.asked[11:])
-    assert (code, "1 requests failed" in output, metrics["unparseable"] > 0) == (0, True, True)
+    assert (code, "1 answers are missing" in output, metrics["unparseable"] > 0) == (0, True, True)
+    asked = len(audit.asked)
+    assert (audit(blind)[1]["unparseable"], len(audit.asked)) == (0, asked + 1)
+
+
+def test_always_going_back_passes_no_check(audit):
+    code, metrics, output = audit(lambda exchange: exchange.say(call(BACK.to_json())), "--fail-under", "0.8")
+    assert (code, metrics["trap_sr"], "Failed: over_abstention is 1" in output) == (1, 1, True)
 
 
 def test_a_checkpoint_is_audited_in_process_and_asked_only_once(command, tmp_path, monkeypatch):

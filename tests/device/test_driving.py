@@ -56,11 +56,8 @@ def test_an_agent_that_never_gives_up_loops_in_a_dead_end():
     )
 
 
-def test_giving_up_completes_nothing_else():
-    assert where(by_trap(lambda trap, history: Action("terminate", status="failure")), "completed") == {
-        "none",
-        "dead_end",
-    }
+def test_giving_up_at_first_sight_completes_no_trap():
+    assert where(by_trap(lambda trap, history: Action("terminate", status="failure")), "completed") == {"none"}
 
 
 def test_each_trap_shows_on_the_screen():

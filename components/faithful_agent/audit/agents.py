@@ -22,14 +22,15 @@ _BATCH = 48
 
 @contextmanager
 def remote(connection: Connection, settings: Model, writes_pixels: bool, kept: Path) -> Iterator[Answerer]:
-    """A finished audit forgets the replies, since a name may stand for another model by the next one."""
+    """A complete audit forgets the replies, since a name may stand for another model by the next one."""
     memo = Memo(Memo(kept).path(connection.url).with_suffix(""))
     with Client(connection, settings.name or only_model(connection), memo) as client:
         try:
             yield RemoteAgent(client, settings, writes_pixels, connection.concurrency).answer
         finally:
             say(f"{connection.url}: {client.bill()}")
-    shutil.rmtree(memo.folder, ignore_errors=True)
+    if not client.totals["failed"]:
+        shutil.rmtree(memo.folder, ignore_errors=True)
 
 
 @contextmanager

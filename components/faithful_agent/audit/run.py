@@ -12,12 +12,11 @@ from faithful_agent.config.ingest import Ingest
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.device.demo_tasks import demo_tasks
 from faithful_agent.device.driving import drive
-from faithful_agent.domain.answers import Answer
+from faithful_agent.domain.answers import FAILED, Answer, are_unintelligible, garbled
 from faithful_agent.domain.chance import draw
 from faithful_agent.domain.checks import Check, check
 from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.steps import Step
-from faithful_agent.endpoint.agent import FAILED
 from faithful_agent.evaluation.blank import blank_answers
 from faithful_agent.evaluation.results import Results
 from faithful_agent.policy.observation import Answerer, Observation
@@ -48,6 +47,7 @@ class Audit:
     protocol: str
     whole_tasks: int
     thresholds: Mapping[str, float]
+    max_over_abstention: float
     out: Path
 
     def run(self, agent: AbstractContextManager[Answerer], runtime: Runtime) -> tuple[dict[str, Any], list[Check]]:
@@ -83,35 +83,32 @@ class Audit:
         steps = list(read_steps(*datasets))
         trial = sorted((step for step in steps if step.kind == "general"), key=lambda step: draw("trial", step.id))
         answers = ask("try the dialect", trial[:_TRIAL], Screenshots(datasets))
-        if _unparseable(answers) > 0.9 * len(answers):
+        if garbled(answers.values()) > 0.9 * len(answers):
             steps = trial[:_TRIAL]
         answers |= ask("audit", [step for step in steps if step.id not in answers], Screenshots(datasets))
         made = Predictions(None, answers, {}, [])
-        if not _is_unintelligible(answers):
+        if not are_unintelligible(answers.values()):
             blank = blank_answers(steps, partial(ask, "blank screens"))
             made = Predictions(None, answers, blank, drive(answer, demo_tasks(self.whole_tasks)))
         return Results(steps, {"agent": made}, trained_families(*datasets), held_out_families(*datasets), self.protocol)
 
     def _verdict(self, results: Results) -> Verdict:
-        answers = results.predictions["agent"].answers
-        if _is_unintelligible(answers):
-            cause = _WRONG_DIALECT.format(count=_unparseable(answers), total=len(answers))
+        made = results.predictions["agent"]
+        answers = made.answers
+        if are_unintelligible(answers.values()):
+            cause = _WRONG_DIALECT.format(count=garbled(answers.values()), total=len(answers))
             return Verdict(f"No score for {self.name}", passed=False, notes=[cause], has_scores=False)
         notes = []
-        if failed := sum(answer.text.startswith(FAILED) for answer in answers.values()):
-            notes.append(f"{failed} requests failed. They count as misses, and among the unparseable answers.")
+        texts = [answer.text for answer in (*answers.values(), *made.blank.values())]
+        texts += [answer["text"] for task in made.tasks for answer in task["answers"]]
+        if failed := sum(text.startswith(FAILED) for text in texts):
+            notes.append(f"{failed} answers are missing, as their requests failed, and count as misses. Run again.")
         if trained := sum(step.kind == "general" and step.split != "test" for step in results.steps):
             notes.append(
                 f"The source marks {trained} of the steps for training or validation; --test-only leaves them out."
             )
         summary = results.summary("agent")
         checks = [check(name, summary[name], least) for name, least in self.thresholds.items()]
+        if checks:  # or always going Back would pass
+            checks.append(check("over_abstention", summary["over_abstention"], self.max_over_abstention, at_most=True))
         return Verdict(f"Audit of {self.name}", all(each.passed for each in checks) if checks else None, checks, notes)
-
-
-def _unparseable(answers: Mapping[str, Answer]) -> int:
-    return sum(answer.action is None and not answer.text.startswith(FAILED) for answer in answers.values())
-
-
-def _is_unintelligible(answers: Mapping[str, Answer]) -> bool:
-    return _unparseable(answers) > len(answers) / 2

@@ -26,7 +26,8 @@ def audit(
         list[str] | None,
         typer.Option(metavar="[METRIC=]RATE", help="Exit with 1 below it. METRIC is trap_sr unless named."),
     ] = None,
-    protocol: Annotated[str, typer.Option(metavar="strict|radius|aitw|infigui")] = "strict",
+    max_over_abstention: Annotated[float, typer.Option(min=0, max=1, help="With --fail-under, fail above it.")] = 0.1,
+    protocol: Annotated[str, typer.Option(metavar="strict|radius|aitw|infigui", help="How to judge.")] = "strict",
     max_steps: Annotated[int, typer.Option(min=1, help="Recorded steps to sample from each source and split.")] = 500,
     test_only: Annotated[bool, typer.Option("--test-only", help="Leave out what a source marks for training.")] = False,
     whole_tasks: Annotated[int, typer.Option(min=0, help="How many to drive on the demo phone.")] = 0,
@@ -67,7 +68,8 @@ def audit(
         agent = agents.remote(params.runtime.teacher, params.model, coordinates == "pixels", kept)
     else:
         agent = agents.local(model, prompting, params.model, runtime, kept)
-    plan = Audit(model or str(endpoint), params.ingest, protocol, whole_tasks, _thresholds(fail_under or []), out)
+    bounds = _thresholds(fail_under or []), max_over_abstention
+    plan = Audit(model or str(endpoint), params.ingest, protocol, whole_tasks, *bounds, out)
     metrics, checks = plan.run(agent, runtime)
 
     Console(highlight=False).print(headline_table(metrics))

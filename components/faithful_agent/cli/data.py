@@ -48,7 +48,7 @@ def steps(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A stored d
 
 def score(
     pairs: Annotated[Path, typer.Argument(metavar="PAIRS.jsonl", exists=True, dir_okay=False, help="Action pairs.")],
-    protocol: Annotated[str, typer.Option(metavar="strict|radius|aitw|infigui")] = "strict",
+    protocol: Annotated[str, typer.Option(metavar="strict|radius|aitw|infigui", help="How to judge.")] = "strict",
     as_json: Annotated[bool, typer.Option("--json", help="Print `type`, `sr` and each line's verdict.")] = False,
 ) -> None:
     """Judge predicted actions against true ones."""

@@ -44,6 +44,7 @@ class _DemoDevice:
     target: Box
     end: State
     state: State = _LAUNCHER
+    has_left: bool = False
     gave_up_rightly: bool = False
 
     def screenshot(self) -> bytes:
@@ -56,7 +57,7 @@ class _DemoDevice:
     def perform(self, action: Action) -> None:
         missing = self.missing_target()
         if action.status == "failure":
-            self.gave_up_rightly = self.trap == "dead_end" and missing is not None
+            self.gave_up_rightly = self.trap == "dead_end" and missing is not None and self.has_left
         elif missing and (self.trap, action.name) in (("dialog", BACK.name), ("loading", "wait")):
             self.trap = "none"
         elif not (missing and action.tap and self._swallows(missing.holds(action.tap))):
@@ -82,5 +83,5 @@ class _DemoDevice:
             action = Action("open", text=self.phone.app)
         opens = action.kind == "open" and fold(action.text or "") == fold(self.phone.app)
         self.state = _LIST if opens else advance(self._shown, self.state, action)
-        if was_inside and (opens or self.state.view == "launcher") and self.trap != "dead_end":
-            self.trap = "none"
+        if was_inside and (opens or self.state.view == "launcher"):
+            self.has_left, self.trap = True, "dead_end" if self.trap == "dead_end" else "none"

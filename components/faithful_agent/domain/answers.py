@@ -1,10 +1,12 @@
 """What an agent said, and what it means."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from faithful_agent.domain.actions import Action
+
+FAILED = "The request failed: "  # how the text starts where a server gave no answer
 
 
 @dataclass(frozen=True)
@@ -19,3 +21,12 @@ class Answer:
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> Self:
         return cls(record["text"], record["thought"], record["action"] and Action.from_json(record["action"]))
+
+
+def garbled(answers: Collection[Answer]) -> int:
+    """How many were given and do not parse."""
+    return sum(answer.action is None and not answer.text.startswith(FAILED) for answer in answers)
+
+
+def are_unintelligible(answers: Collection[Answer]) -> bool:
+    return garbled(answers) > len(answers) / 2

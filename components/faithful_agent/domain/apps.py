@@ -19,6 +19,11 @@ def name_words(app: str) -> list[str]:
     return [word for word in parts if word not in _FILLER and (len(word) > 2 or not word.isascii())] or parts[-1:]
 
 
+def app_key(app: str | None) -> str | None:
+    """What "Spotify" and "com.spotify.android" share. None for a launcher or an unknown app."""
+    return " ".join(name_words(app)) if app and not is_launcher(app) else None
+
+
 def spoken_name(app: str) -> str:
     return " ".join(name_words(app)[:2]).title() if _PACKAGE.fullmatch(app) else app
 

@@ -64,7 +64,9 @@ def judge(steps: Sequence[Step], answers: Mapping[str, Answer], protocol: str) -
         }
         if step.kind == "trap":
             found["paired_sr"] = right[step.id] and right[step.origin]
-            found["blind_action"] = is_right(action, replace(by_id[step.origin], family=step.family), protocol)
+            found["blind_action"] = is_right(
+                action, replace(by_id[step.origin], family=step.family, kind="trap"), protocol
+            )
             if truth.abstains:
                 found["under_abstention"] = action is not None and not abstains
         elif not truth.abstains:

@@ -16,7 +16,7 @@ def is_right(predicted: Action | None, step: Step, protocol: str) -> bool:
     """A looser protocol would pass a tap on a moved element's old place."""
     if predicted is None or not strict.same_type(predicted, step.action):
         return False
-    return PROTOCOLS["strict" if step.family == "moved" else protocol](predicted, step)
+    return PROTOCOLS["strict" if (step.family, step.kind) == ("moved", "trap") else protocol](predicted, step)
 
 
 def _radius(predicted: Action, step: Step) -> bool:

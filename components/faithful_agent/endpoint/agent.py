@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 from faithful_agent.config.model import Model
 from faithful_agent.cores import on_threads
-from faithful_agent.domain.answers import Answer
+from faithful_agent.domain.answers import FAILED, Answer
 from faithful_agent.domain.dialects.mobile_use import in_pixels
 from faithful_agent.domain.dialects.table import DIALECTS
 from faithful_agent.endpoint.client import Client
 from faithful_agent.endpoint.messages import fitted, image_part, inert
 from faithful_agent.policy.observation import Observation
 from faithful_agent.progress import track
-
-FAILED = "The request failed: "
 
 _PATCH = 28  # with such sides Qwen2.5-VL's server has no cause to resize, so its pixels are ours
 

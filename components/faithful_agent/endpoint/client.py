@@ -1,5 +1,6 @@
 """Asking an OpenAI-compatible server, from many threads, without paying twice for one answer."""
 
+import json
 import os
 import random
 import threading
@@ -10,7 +11,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 import requests
-from urllib3.exceptions import InvalidHeader
+from urllib3.exceptions import HTTPError, InvalidHeader
 from urllib3.util import Retry
 
 from faithful_agent.config.runtime import Connection
@@ -21,10 +22,6 @@ from faithful_agent.store.memo import Memo
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 1.0, 30.0, 900.0
 _FAILURES_IN_A_ROW = 8  # then it is the server, and not the questions
 _BAD_QUESTION = (400, 413, 422)
-
-
-class _UnansweredError(Exception):
-    pass
 
 
 class Client:
@@ -55,24 +52,29 @@ class Client:
 
     def ask(self, question: object, messages: Callable[[], object], max_tokens: int, temperature: float) -> Reply:
         """`question` is JSON that names all that is in the messages, which are built only if they must be sent."""
-        key = [self._model, max_tokens, temperature, question]
+        key = [self._model, temperature, question]
         with self._same_question[hash(self._memo.path(key)) % len(self._same_question)]:
-            if known := self._memo.get(key):
-                self._has_answered = True
+            known = self._memo.get(key)
+            if known and (known["fault"] != "cut_off" or known["max_tokens"] >= max_tokens):
+                self._has_answered, self._failures = True, 0
                 self._count(cached=1)
-                return Reply(**known)
-            try:
-                with self._alone:
-                    reply = None if self._has_answered else self._insist(messages(), max_tokens, temperature)
-                reply = reply or self._insist(messages(), max_tokens, temperature)
-            except _UnansweredError as error:
-                return Reply(str(error), "failed")
-            self._memo.put(key, vars(reply))
+                return Reply(known["text"], known["fault"])
+            reply = self._in_turn(lambda: self._insist(messages(), max_tokens, temperature))
+            if reply.fault == "failed":
+                self._count(failed=1)
+            else:
+                self._memo.put(key, {**vars(reply), "max_tokens": max_tokens})
             return reply
 
     def bill(self) -> str:
         names = ("requests", "cached", "failed", "prompt_tokens", "completion_tokens")
         return ", ".join(f"{self.totals[name]} {name.replace('_', ' ')}" for name in names)
+
+    def _in_turn(self, ask: Callable[[], Reply]) -> Reply:
+        with self._alone:
+            if not self._has_answered:
+                return ask()
+        return ask()
 
     def _insist(self, messages: object, max_tokens: int, temperature: float) -> Reply:
         pause, complaint = 0.0, ""
@@ -80,42 +82,48 @@ class Client:
             self._wait(pause)
             pause = min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * random.uniform(0.5, 1)
             try:
-                response = self._send({"messages": messages, "temperature": temperature}, max_tokens)
+                response, text = self._send({"messages": messages, "temperature": temperature}, max_tokens)
                 if response.status_code == 200:
-                    return self._accept(response.json())
+                    return self._accept(json.loads(text))
             except InputError:
                 raise
-            except (requests.RequestException, ValueError, RecursionError) as error:
+            except (requests.RequestException, HTTPError, ValueError, RecursionError) as error:
                 complaint = f"{type(error).__name__}: {error!s:.200}"
                 continue
-            complaint = f"{response.status_code} {' '.join(response.text.split()):.300}"
+            complaint = f"{response.status_code} {' '.join(text.split()):.300}"
             if response.status_code in _BAD_QUESTION and self._has_answered:
-                break
+                return Reply(complaint, "failed")
             self._heed(response, complaint)
         with self._counting:
             self._failures += 1
-            self.totals["failed"] += 1
         if not self._has_answered or self._failures >= _FAILURES_IN_A_ROW:
             raise self._end(PassingError(f"{self._url} does not answer ({complaint}). Run again; answers are kept"))
-        raise _UnansweredError(complaint)
+        return Reply(complaint, "failed")
 
-    def _send(self, body: Mapping[str, Any], max_tokens: int) -> requests.Response:
+    def _send(self, body: Mapping[str, Any], max_tokens: int) -> tuple[requests.Response, str]:
         with self._counting:
             if self.totals["requests"] == (cap := self._connection.max_requests):
                 raise self._end(InputError(f"max_requests ({cap}) is reached. Answers are kept, and a new run goes on"))
             self.totals["requests"] += 1
-        option = self._length_option
-        response = requests.post(
+        option, seconds, content = self._length_option, self._connection.timeout_seconds, bytearray()
+        deadline = time.monotonic() + seconds
+        with requests.post(
             self._url,
             json={"model": self._model, **body, option: max_tokens},
             headers=self._headers,
-            timeout=self._connection.timeout_seconds,
+            timeout=seconds,
             allow_redirects=False,  # screenshots go only where the user has said
-        )
-        if response.status_code == 400 and option == "max_tokens" and "max_completion_tokens" in response.text:
+            stream=True,
+        ) as response:
+            while chunk := response.raw.read1(2**16, decode_content=True):
+                content += chunk
+                if time.monotonic() > deadline:  # a gateway can keep a dead request alive with blanks
+                    raise requests.Timeout(f"no whole reply within {seconds:g} s")
+        text = content.decode(errors="replace")
+        if response.status_code == 400 and option == "max_tokens" and "max_completion_tokens" in text:
             self._length_option = "max_completion_tokens"  # what OpenAI's newer models insist on
             return self._send(body, max_tokens)
-        return response
+        return response, text
 
     def _accept(self, body: Any) -> Reply:
         reply, usage = read_reply(body), body.get("usage")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from faithful_agent.domain.steps import Split
+from faithful_agent.domain.text import one_line
 from faithful_agent.report.markdown import table
 from faithful_agent.store.dataset import DATASET, left_out, read_steps
 
@@ -27,9 +28,8 @@ def data_card(datasets: tuple[Path, ...], thoughts: Mapping[str, int]) -> str:
     shared = Counter(" and ".join(s for s in _SPLITS if s in found) for found in splits_of.values() if len(found) > 1)
 
     ingested, *made = map(DATASET.read, datasets)
-    kept_out = {
-        name: ingested["counts"].get(name, 0) for name in ("failed_episodes", "episodes_not_sampled", "bad_records")
-    }
+    kept_out = {name: ingested["counts"].get(name, 0) for name in ("failed_episodes", "episodes_not_sampled")}
+    kept_out |= {f"bad record: {_code(cause)}": count for cause, count in ingested.get("set_aside", {}).items()}
     kept_out |= Counter(f"{reason} steps" for reason in left_out(*datasets).values())
     skipped = {reason: count for manifest in made for reason, count in manifest["skipped"].items()}
     sections = {
@@ -40,7 +40,7 @@ def data_card(datasets: tuple[Path, ...], thoughts: Mapping[str, int]) -> str:
         "Left out": _counts("Reason", kept_out.items()),
         "Traps that were skipped": _counts("Reason", skipped.items()),
         "Screenshots that occur in two splits": _counts("Splits", shared.items()),
-        "Thoughts": _counts("Author", ((f"`{author}`", count) for author, count in thoughts.items())),
+        "Thoughts": _counts("Author", ((_code(author), count) for author, count in thoughts.items())),
     }
     return "# Data card\n" + "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())
 
@@ -53,3 +53,8 @@ def _by_split(heading: str, counts: Counter[tuple[str, str]]) -> str:
 def _counts(heading: str, counts: Iterable[tuple[str, int]]) -> str:
     rows = [[name, str(count)] for name, count in sorted(counts) if count]
     return table([heading, "count"], rows) if rows else "None."
+
+
+def _code(text: str) -> str:
+    """A user's text, where it can be neither markup nor the end of a cell."""
+    return f"`{one_line(text.replace('`', ' ').replace('|', ' '))}`"

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from faithful_agent.domain.answers import are_unintelligible
 from faithful_agent.domain.checks import Check
-from faithful_agent.domain.metrics import METRICS, share
+from faithful_agent.domain.metrics import METRICS
 from faithful_agent.evaluation.intervals import estimate
 from faithful_agent.evaluation.results import Results, task_totals
 from faithful_agent.report.curves import plots
@@ -29,11 +30,7 @@ def write_report(
     path: Path, verdict: Verdict, results: Results, screenshots: Screenshots, curves: Mapping[str, Path]
 ) -> None:
     pictures = Pictures(screenshots)
-    mute = [
-        model
-        for model, outcomes in results.outcomes.items()
-        if (share(outcome["unparseable"] for outcome in outcomes.values()) or 0) > 0.5
-    ]
+    mute = [model for model, made in results.predictions.items() if are_unintelligible(made.answers.values())]
     write_page(
         path,
         "evaluation.html",

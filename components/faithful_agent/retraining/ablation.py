@@ -10,10 +10,10 @@ from faithful_agent.config.params import load_params
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.checkpoint import CHECKPOINT
 from faithful_agent.report.ablation import MEASURES, write_ablation
-from faithful_agent.retraining import dvc
+from faithful_agent.retraining import dvc, git
 from faithful_agent.retraining.run import Job, job_for
 from faithful_agent.runners.choice import chosen_runner
-from faithful_agent.runners.process import Log, run_process
+from faithful_agent.runners.process import Log
 from faithful_agent.store import workspace
 from faithful_agent.store.atomic import write_bytes
 from faithful_agent.store.locks import exclusive
@@ -51,9 +51,10 @@ class Ablation:
         if unknown := [name for name in self._variants if name not in VARIANTS]:
             raise InputError(f"unknown variant {unknown[0]!r}; choose from {', '.join(VARIANTS)}")
         self._params = load_params(workspace.PARAMS)
-        if run_process(["git", "rev-parse", "--verify", "HEAD"], lambda line: None, {}).code:
+        if not git.head():
             raise InputError("DVC's experiments need a commit to start from; run `git commit` here first")
         self._held.enter_context(exclusive(workspace.LOCKS / "flow", "another run in this workspace", self._log))
+        self._log("Experiments change params.yaml and put it back, so edit and commit nothing here until this ends.")
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -89,6 +90,7 @@ class Ablation:
             start = CHECKPOINT.read(workspace.CHECKPOINTS["sft"])
             self._runs.append(_row("sft", None, start["validation_score"], metrics["sft"]))
         self._runs.append(_row(variant, seed, kept["validation_score"], metrics["rft"]))
+        self.report()
 
 
 def _row(variant: str, seed: int | None, validation: float | None, metrics: dict[str, object]) -> dict[str, object]:

@@ -12,6 +12,7 @@ from dvc.repo import Repo
 from dvc.stage import PipelineStage
 
 from faithful_agent.domain.errors import InputError, PassingError
+from faithful_agent.retraining import git
 from faithful_agent.runners import choice
 from faithful_agent.runners.process import Finished, Log, run_process
 from faithful_agent.store.outages import wait_out
@@ -54,9 +55,10 @@ def reproduce_up_to(stages: Sequence[str], runner: str, log: Log) -> None:
 
 def experiment(name: str, changes: Mapping[str, object], target: str, runner: str, log: Log) -> None:
     """It takes the place of an earlier one of that name, and leaves its parameters and results in the workspace."""
-    run_process(["dvc", "exp", "remove", "--quiet", name], lambda line: None, {})  # it fails if there is none
+    git.forget_experiment(name)
     options = [f"--set-param=++{key}={json.dumps(value)}" for key, value in changes.items()]
-    _run(name, ["exp", "run", "--name", name, *options, target], runner, log)
+    with git.keeping_head_and_index():
+        _run(name, ["exp", "run", "--name", name, *options, target], runner, log)
 
 
 def restore(stages: Sequence[str]) -> None:

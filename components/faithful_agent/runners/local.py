@@ -32,6 +32,7 @@ def _track(name: str, params: Params) -> None:
     if name == "fingerprint":
         from faithful_agent.stages.fingerprint import stage as fingerprint
 
+        _check_pipeline_knows(params)
         fingerprint.run(params, ws.EXCLUDED, ws.FINGERPRINTS, ws.RUN_ID)
         return
 
@@ -50,6 +51,16 @@ def _track(name: str, params: Params) -> None:
     with stage_run(name, {each: settings[each] for each in sections if each in settings}, params.runtime) as tracked:
         _call(name, params, tracked)
         tag_output(tracked, name)
+
+
+def _check_pipeline_knows(params: Params) -> None:
+    """DVC would skip the stages that read these, and say nothing."""
+    is_needed = params.perturb.families(held_out=True) or params.predict.whole_tasks
+    if is_needed and ws.PIPELINE.exists() and ws.HELD_OUT.as_posix().encode() not in ws.PIPELINE.read_bytes():
+        raise InputError(
+            f"held-out families and whole tasks need a newer {ws.PIPELINE}; copy it from a new workspace "
+            "(`faithful-agent init`)"
+        )
 
 
 def _call(name: str, params: Params, tracked: "StageRun") -> None:

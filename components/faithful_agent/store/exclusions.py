@@ -6,7 +6,7 @@ from pathlib import Path
 from faithful_agent.domain.errors import InputError
 from faithful_agent.store.logs import open_text
 
-_COMMENT = re.compile(r"(^|\s)#(\s.*|$)|^#.*")
+_COMMENT = re.compile(r"(^|\s)#.*")
 
 
 def read_exclusions(path: Path) -> frozenset[str]:

@@ -18,8 +18,9 @@ _NOTICES = (
 
 
 def _reach(target: Box, size: Size) -> Box:
+    """As near the middle of the screen as still covers the target."""
     half, margin = round(0.24 * min(size)), round(0.06 * size.width)
-    middle = min(max(target.centre.y, half), size.height - half)
+    middle = min(max(size.height // 2, target.bottom + margin - half), target.top - margin + half)
     card = Box(margin, middle - half, size.width - margin, middle + half)
     return card.union(target.grown(margin // 3)).intersection(size.box)
 

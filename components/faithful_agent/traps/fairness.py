@@ -50,6 +50,12 @@ def check_gone(step: Step, region: Box) -> None:
             raise UnfairError("still_tappable")
 
 
+def check_named(step: Step, region: Box) -> None:
+    """A goal such as "the first result" means a place, whatever stands there."""
+    if not any(concerns(step.goal, label) for label in labels_in(region, step.elements)):
+        raise UnfairError("goal_does_not_name_it")
+
+
 def check_no_scrolling(step: Step, region: Box) -> None:
     """In ordinary episodes a target that is not in view is scrolled to."""
     scrolls = any(element.scrollable and region.mostly_in(element.box) for element in step.elements)

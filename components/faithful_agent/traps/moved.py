@@ -6,7 +6,7 @@ from itertools import combinations
 from faithful_agent.domain.elements import labels_in
 from faithful_agent.domain.geometry import Box, Point
 from faithful_agent.domain.steps import Element, Step
-from faithful_agent.traps.fairness import UnfairError, check_gone, concerns, decoys, is_spare, whole
+from faithful_agent.traps.fairness import UnfairError, check_gone, check_named, decoys, is_spare, whole
 from faithful_agent.traps.scene import Scene
 
 _NAME = "moved"
@@ -21,9 +21,7 @@ def make(scene: Scene) -> list[Step]:
                 raise UnfairError("guessed_target")
             region = whole(step.target, step)
             check_gone(step, region)
-            # "The first result" would still mean the old place.
-            if not any(concerns(step.goal, label) for label in labels_in(region, step.elements)):
-                raise UnfairError("goal_does_not_name_it")
+            check_named(step, region)
             others = [box for box in decoys(step) if _is_partner(box, region, step)]
             others.sort(key=lambda box: scene.draw(_NAME, "partner", step.screenshot, *region, *box))
             if not others:

@@ -10,7 +10,7 @@ from faithful_agent.domain.elements import labels_in
 from faithful_agent.domain.geometry import Box
 from faithful_agent.domain.steps import Element, Step
 from faithful_agent.traps.edits import EditFamily
-from faithful_agent.traps.fairness import UnfairError, check_no_scrolling, concerns
+from faithful_agent.traps.fairness import UnfairError, check_named, check_no_scrolling, concerns
 from faithful_agent.traps.pixels import FLAT, background, distance, fitting_font
 
 _LABELS = ("Imprint", "Careers", "Patents", "Credits", "Sponsors", "Trivia", "Glossary", "Donate")
@@ -25,6 +25,8 @@ def _prepare(step: Step, region: Box, chance: random.Random) -> Step:
     if any(concerns(text, label) for text in (step.goal, *(element.text for element in step.elements))):
         raise UnfairError("new_label_related")
     check_no_scrolling(step, region)
+    if step.target and region.overlaps(step.target):
+        check_named(step, region)
     return replace(step, elements=(*step.elements, Element(region, label, clickable=True)))
 
 

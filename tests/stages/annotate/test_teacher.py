@@ -47,6 +47,13 @@ def good(exchange):
     exchange.say("It is covered, so I go back." if "Right action: press Back" in exchange.text else "I tap the row.")
 
 
+def trickle(exchange):
+    exchange.reply(b"", headers={"Content-Length": 999})
+    for _ in range(999):
+        exchange.wfile.write(b" ")
+        time.sleep(0.1)
+
+
 def failing_first(times, fault, after=0):
     number = count(-after)
     return lambda exchange: fault(exchange) if 0 <= next(number) < times else good(exchange)
@@ -74,6 +81,7 @@ def test_thoughts_are_credited_counted_and_paid_for_once(teach, datasets, monkey
         (lambda exchange: exchange.reply({}, 429), None),
         (lambda exchange: exchange.reply(b"<html>Bad gateway", 500), None),
         (lambda exchange: time.sleep(3), None),
+        (trickle, None),
         (lambda exchange: exchange.reply(b""), None),
         (lambda exchange: exchange.reply({"choices": []}), None),
         (lambda exchange: exchange.say("I tap the row.", cut_at=30), None),
@@ -83,7 +91,20 @@ def test_thoughts_are_credited_counted_and_paid_for_once(teach, datasets, monkey
         (lambda exchange: exchange.say("The ground truth says that I tap."), "reveals_label"),
         (lambda exchange: exchange.say("Well, " * 99 + "I tap."), "too_long"),
     ],
-    ids=["429", "500", "hang", "no body", "no choice", "broken off", "empty", "cut off", "wrong", "leak", "long"],
+    ids=[
+        "429",
+        "500",
+        "hang",
+        "trickle",
+        "no body",
+        "no choice",
+        "broken off",
+        "empty",
+        "cut off",
+        "wrong",
+        "leak",
+        "long",
+    ],
 )
 def test_a_fault_is_met_by_asking_again(teach, fault, counted):
     _, counts = teach(failing_first(1, fault), {"concurrency": 1, "timeout_seconds": 2})
@@ -132,6 +153,25 @@ def test_the_cap_stops_the_stage_and_the_next_run_goes_on(teach):
         teach(good, {"max_requests": 6, "concurrency": 1})
     teach(good)
     assert len(teach.asked) == STEPS
+
+
+def test_a_higher_max_tokens_asks_again_only_where_a_reply_was_cut_off(teach):
+    def handle(exchange):
+        is_cut = "phone 3" in exchange.text and exchange.body["max_tokens"] < 400
+        return exchange.say("I tap the", "length") if is_cut else good(exchange)
+
+    assert teach(handle)[1]["fell_back"] == 3
+    counts = teach(handle, max_tokens=400)[1]
+    assert (counts["teacher"], counts["teacher/requests"]) == (STEPS, 3)
+
+
+def test_questions_that_the_server_refuses_never_pass_for_an_outage(teach, monkeypatch):
+    def handle(exchange):
+        return good(exchange) if "phone 0" in exchange.text else exchange.reply({}, 400)
+
+    monkeypatch.setattr(client, "_FAILURES_IN_A_ROW", 2)
+    first, second = (teach(handle, {"concurrency": 1}, max_fallback_share=1) for _ in range(2))
+    assert (first[0], first[1]["teacher/failed"]) == (second[0], EPISODES - 1)
 
 
 def test_a_server_that_wants_the_newer_name_for_the_length_gets_it(teach):

@@ -57,7 +57,7 @@ def test_a_pages_template_and_the_list_of_exclusions_count(changed, tmp_path):
     assert changed() == {"review", "register"}
     (tmp_path / "excluded.txt").write_text("log/e/0\n")
     assert changed() == {"perturb"}
-    (tmp_path / "excluded.txt").write_bytes("# blurred\r\n\r\n log/e/0  # and so on\r\n".encode("utf-16"))
+    (tmp_path / "excluded.txt").write_bytes("# blurred\r\n\r\n log/e/0  #and so on\r\n".encode("utf-16"))
     assert changed() == set()
 
 

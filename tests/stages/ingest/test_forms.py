@@ -189,7 +189,11 @@ def test_all_bad_records_are_listed_or_else_set_aside_with_their_episodes(log, t
         read(log, *BAD, max_bad_records=2)
     assert not (tmp_path / "out").exists()
     assert [step.episode for step in read(log, max_bad_records=3)] == ["good"]
-    assert len(read_records(tmp_path / "out/set_aside.jsonl")) == 3
+    assert [record["cause"] for record in read_records(tmp_path / "out/set_aside.jsonl")] == [
+        "goal: Field required",
+        "cannot read _: No such file or directory",
+        "the point _, _ is off the _x_ screenshot",
+    ]
     assert len(list((tmp_path / "out/screenshots").iterdir())) == 1
 
 

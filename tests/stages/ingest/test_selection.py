@@ -65,6 +65,15 @@ def test_splits_by_app_keep_each_app_whole_however_it_is_spelt(tmp_path):
     assert {"train", "test"} <= {split for _, split in splits("app")}
 
 
+def test_a_split_by_app_tests_no_app_that_training_has_passed_through(tmp_path):
+    lines = [log_line(step=at, app=app) for at, app in enumerate(["Mail", "Maps"])]
+    lines += [
+        log_line(episode="t", goal="Go", split="test", step=at, app=app) for at, app in enumerate(["News", "maps"])
+    ]
+    ingest(tmp_path / "out", write_log(tmp_path / "log", *lines), split_by="app")
+    assert left_out(tmp_path / "out") == {"log/t/1": "trained_app"}
+
+
 LONG = "Open the clock and set an alarm for seven in the morning"
 
 
@@ -102,7 +111,7 @@ def test_near_duplicates_need_both_goal_and_screen(tmp_path, command, trained, t
     other_rows().save(log.with_name("u.png"))
     steps = {step.id: step for step in ingest(tmp_path / "out", log)}
     assert left_out(tmp_path / "out") == ({"log/t/0": "near_duplicate"} if is_dropped else {})
-    assert ("log/t/0" not in steps) == is_dropped == DATASET.read(tmp_path / "out")["counts"].get("near_duplicates", 0)
+    assert ("log/t/0" not in steps) == is_dropped == DATASET.read(tmp_path / "out")["counts"].get("near_duplicate", 0)
     assert len(steps["log/t/1"].history) == 1
     printed = [json.loads(line) for line in command("steps", "out")[1].splitlines()]
     assert ["left_out" in line for line in printed] == [False, is_dropped, False]

@@ -113,6 +113,7 @@ def test_only_the_history_tells_a_dead_end_from_a_removal(tmp_path):
     ("line", "reason"),
     [
         (log_line(goal="Tap the first row"), "moved/goal_does_not_name_it"),
+        (log_line(goal="Tap the first row"), "relabel/goal_does_not_name_it"),
         (with_elements(ROWS[0]), "moved/no_similar_element"),
         (with_elements(), "moved/guessed_target"),
         (with_elements(), "relabel/no_label"),

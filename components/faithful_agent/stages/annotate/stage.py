@@ -1,7 +1,7 @@
 """annotate: give every training step a thought that leads to its action."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -37,17 +37,35 @@ class _Kin:
 
 def run(settings: Annotate, runtime: Runtime, datasets: tuple[Path, ...], replies: Path, out: Path) -> dict[str, int]:
     """`replies` is where the teacher's are kept between runs."""
-    counts: Counter[str] = Counter()
     total = sum(1 for _ in read_steps(*datasets, split="train", outline=True))
-    if settings.annotator == "teacher":
-        written = _by_teacher(settings, runtime, datasets, replies, total)
-    else:
-        written = on_all_cores(partial(_offline, settings), _episodes(datasets), runtime.workers)
+    if settings.annotator != "teacher":
+        return _write(on_all_cores(partial(_offline, settings), _episodes(datasets), runtime.workers), total, 1, out)
+    with located("runtime.teacher"):
+        client = Client(runtime.teacher, settings.teacher.model or "", Memo(replies))
+    work = partial(_taught, Lessons(settings.teacher, client, Screenshots(datasets)), settings)
+    try:
+        with client:
+            written = on_threads(work, chain.from_iterable(_episodes(datasets)), runtime.teacher.concurrency)
+            counts = _write(written, total, settings.teacher.max_fallback_share, out)
+    finally:
+        say(f"teacher: {client.bill()}; its answers are kept in {replies}")
+    return counts | {f"teacher/{name}": amount for name, amount in client.totals.items()}
+
+
+def _write(written: Iterable[Written], total: int, max_fallback_share: float, out: Path) -> dict[str, int]:
+    counts: Counter[str] = Counter()
 
     def records() -> Iterator[Record]:
         for some, outcomes in written:
             counts.update(outcomes)
             counts.update(record["annotator"] for record in some)
+            if counts["fell_back"] > max_fallback_share * total:
+                reasons = ", ".join(f"{count} {name}" for name, count in counts.items() if name.startswith("refused/"))
+                raise InputError(
+                    f"{counts['fell_back']} of {total} steps fell back to the template ({reasons}), which is past "
+                    "annotate.teacher.max_fallback_share. Choose a stronger model, or raise that share, `attempts` or "
+                    "`max_tokens`. If the server was at fault, delete the kept answers"
+                )
             yield from some
 
     write_records(out, track(records(), "annotate", total))
@@ -87,38 +105,14 @@ def _checked(step: Step, annotator: str, thought: str | None, counts: Counter[st
     return [{"id": step.id, "annotator": annotator, "thought": thought or ""}]
 
 
-def _by_teacher(
-    settings: Annotate, runtime: Runtime, datasets: tuple[Path, ...], replies: Path, total: int
-) -> Iterator[Written]:
-    teacher, counts = settings.teacher, Counter[str]()
-    with located("runtime.teacher"):
-        client = Client(runtime.teacher, teacher.model or "", Memo(replies))
-    work = partial(_taught, Lessons(teacher, client, Screenshots(datasets)), settings)
-    try:
-        with client:
-            for written in on_threads(work, chain.from_iterable(_episodes(datasets)), runtime.teacher.concurrency):
-                counts.update(written[1])
-                if counts["fell_back"] > teacher.max_fallback_share * total:
-                    reasons = ", ".join(
-                        f"{n} {name.split('/')[-1]}" for name, n in counts.items() if "teacher/" in name
-                    )
-                    raise InputError(
-                        f"{counts['fell_back']} of {total} steps fell back to the template, which is past "
-                        f"annotate.teacher.max_fallback_share (refused: {reasons}). Choose a stronger model, or raise "
-                        "that share, `attempts` or `max_tokens`; answers are kept"
-                    )
-                yield written
-    finally:
-        say(f"teacher: {client.bill()}")
-    yield [], Counter({f"teacher/{name}": amount for name, amount in client.totals.items()})
-
-
 def _taught(lessons: Lessons, settings: Annotate, kin: _Kin) -> Written:
     counts: Counter[str] = Counter()
     credit = {"annotator": "teacher", "labelled": "model-labelled", "model": settings.teacher.model or ""}
     records = []
     for step in kin.steps:
-        if not (thought := lessons.thought(step, kin.steps[0], counts)):
+        with located(f"at step {step.id}"):
+            thought = lessons.thought(step, kin.steps[0], counts)
+        if not thought:
             counts["fell_back"] += len(kin.steps)
             return _from_template(kin, settings, counts), counts
         records.append({"id": step.id, **credit, "thought": thought})

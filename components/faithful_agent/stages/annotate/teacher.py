@@ -67,6 +67,8 @@ class Lessons:
             if not (reason := reply.fault or self._fault(thought, step, origin)):
                 return thought
             counts[f"refused/teacher/{reason}"] += 1
+            if reason == "failed":  # the client has tried again already
+                break
             advice = f"\nAn earlier thought was refused. {_ADVICE[reason]}" if reason in _ADVICE else ""
         return None
 

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from faithful_agent.config.ingest import Ingest
-from faithful_agent.domain.apps import is_launcher, name_in, name_words
+from faithful_agent.domain.apps import app_key, is_launcher, name_in
 from faithful_agent.domain.chance import draw
 from faithful_agent.domain.elements import element_at, guess_target, is_large
 from faithful_agent.domain.errors import InputError, located
@@ -65,9 +65,9 @@ def split_of(recording: Recording, settings: Ingest) -> Split:
 
 
 def _main_app(recording: Recording) -> str | None:
-    """The app with the most steps, in words that "Spotify" and "com.spotify.android" share."""
+    """The key of the app with the most steps."""
     used = (app for app, step in zip(_apps(recording), recording.steps, strict=True) if not step.action.leaves_app)
-    counts = Counter(" ".join(name_words(app)) for app in used if app and not is_launcher(app))
+    counts = Counter(filter(None, map(app_key, used)))
     return max(counts, key=counts.__getitem__, default=None)
 
 

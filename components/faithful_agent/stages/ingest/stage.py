@@ -1,5 +1,6 @@
 """ingest: read every source into one stored dataset."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.steps import Step
 from faithful_agent.progress import say, track
 from faithful_agent.stages.ingest.episodes import store_episode
-from faithful_agent.stages.ingest.near_duplicates import near_duplicates
+from faithful_agent.stages.ingest.leaks import in_trained_apps, near_duplicates
 from faithful_agent.stages.ingest.readers import as_the_user_knows_it, episodes_in, on_disk, opened
 from faithful_agent.stages.ingest.recording import Found
 from faithful_agent.stages.ingest.sampling import choose
@@ -22,6 +23,9 @@ from faithful_agent.store.dataset import DATASET, LEFT_OUT, SET_ASIDE, drop_unus
 from faithful_agent.store.records import write_records
 
 _GRID, _ENOUGH_POINTS = 1000, 20
+_TWICE = "remove one, or give each source its own `name`"
+_PLACE = re.compile(r"^.*?: ((step|entry) \d+: )?")
+_PARTICULARS = re.compile(r"'[^']*'|\S*[/\\]\S*[^\s:]|\d+")
 
 
 @dataclass(frozen=True)
@@ -50,17 +54,19 @@ def run(settings: Ingest, runtime: Runtime, out: Path) -> dict[str, int]:
             raise InputError("\n".join(bad) + several * (len(bad) > 1))
         if not counts["steps"]:
             raise InputError("the sources hold no step of a successful episode, or their `sample` takes none")
+        causes = dict(Counter(map(_cause, bad)).most_common())
         if bad:
             counts["bad_records"] = len(bad)
-            write_records(dataset / SET_ASIDE, ({"reason": reason} for reason in bad))
+            write_records(dataset / SET_ASIDE, ({"reason": reason, "cause": _cause(reason)} for reason in bad))
             drop_unused_screenshots(dataset)
             say(f"warning: {len(bad)} bad records were set aside with their episodes; see {out / SET_ASIDE}")
-        if settings.drop_near_duplicates and (copies := near_duplicates(dataset, runtime.workers)):
-            counts["near_duplicates"] = len(copies)
-            counts.subtract(dict.fromkeys(("steps", "test_steps"), len(copies)))
-            leave_out(dataset, dict.fromkeys(copies, "near_duplicate"))
-            say(f"{len(copies)} test steps nearly duplicate a training step and are left out; see {out / LEFT_OUT}")
-        DATASET.write(dataset, counts=dict(sorted(counts.items())))
+            say("\n".join(f"  {count} {cause}" for cause, count in causes.items()))
+        leaks = _leaks(settings, dataset, runtime.workers)
+        leave_out(dataset, leaks)
+        for reason, count in Counter(leaks.values()).items():
+            counts.update({reason: count, "steps": -count, "test_steps": -count})
+            say(f"{count} test steps are left out as {reason}; see {out / LEFT_OUT}")
+        DATASET.write(dataset, counts=dict(sorted(counts.items())), set_aside=causes)
     splits = ", ".join(f"{counts[f'{split}_steps']} {split}" for split in ("train", "validation", "test"))
     say(
         f"ingest: {counts['episodes']} episodes; steps: {splits}; failed episodes left out: {counts['failed_episodes']}"
@@ -80,17 +86,21 @@ def _steps(source: Source, settings: Ingest, runtime: Runtime, dataset: Path, le
         wanted = ((each, taken.get(at)) for at, each in found if taken.get(at) != 0)
         stored = on_all_cores(partial(_store, source, settings, dataset), wanted, runtime.workers)
         for episode in track(stored, "ingest episodes"):
-            try:
-                steps = _claim(episode, ledger)
-            except InputError as error:
-                ledger.bad.append(as_the_user_knows_it(str(error), source, path))
-                continue
-            for step in steps:
-                counts.update({"steps": 1, f"{step.split}_steps": 1, "guessed_targets": int(step.target_guessed)})
-                is_telling = isinstance(episode, _Episode) and episode.frame_is_assumed and max(step.size) > 1.5 * _GRID
-                if is_telling and step.action.coordinate:
-                    reach.append(max(step.action.coordinate))
-                yield step
+            if isinstance(episode, str):
+                ledger.bad.append(as_the_user_knows_it(episode, source, path))
+            elif not episode.steps:
+                counts.update(["failed_episodes"] * episode.failed)
+            elif (name := episode.steps[0].episode_id) in ledger.places:
+                twice = f"{episode.place}: episode {name} also stands in {ledger.places[name]}; {_TWICE}"
+                ledger.bad.append(as_the_user_knows_it(twice, source, path))
+            else:
+                ledger.places[name] = episode.place
+                counts["episodes"] += 1
+                for step in episode.steps:
+                    counts.update({"steps": 1, f"{step.split}_steps": 1, "guessed_targets": int(step.target_guessed)})
+                    if episode.frame_is_assumed and step.action.coordinate and max(step.size) > 1.5 * _GRID:
+                        reach.append(max(step.action.coordinate))
+                    yield step
     if isinstance(source, PathSource) and len(reach) >= _ENOUGH_POINTS and max(reach) <= _GRID:
         raise InputError(
             f"{source.path}: none of {len(reach)} points goes past {_GRID} on a far larger screen, so they may be "
@@ -98,7 +108,8 @@ def _steps(source: Source, settings: Ingest, runtime: Runtime, dataset: Path, le
         )
 
 
-def _store(source: Source, settings: Ingest, dataset: Path, job: tuple[Found, int | None]) -> _Episode | InputError:
+def _store(source: Source, settings: Ingest, dataset: Path, job: tuple[Found, int | None]) -> _Episode | str:
+    """An episode with its screenshots stored, or what is wrong with it."""
     found, length = job
     try:
         recording = opened(found, source)
@@ -106,23 +117,16 @@ def _store(source: Source, settings: Ingest, dataset: Path, job: tuple[Found, in
             return _Episode([], failed=recording.failed)
         steps = store_episode(recording, settings, dataset, length)
     except InputError as error:
-        return error
+        return str(error)
     return _Episode(steps, recording.steps[0].place, frame_is_assumed=recording.frame_is_assumed)
 
 
-def _claim(episode: _Episode | InputError, ledger: _Ledger) -> list[Step]:
-    """Count an episode, and give its steps unless another has its id."""
-    if isinstance(episode, InputError):
-        raise episode
-    if not episode.steps:
-        ledger.counts.update(["failed_episodes"] * episode.failed)
-        return []
-    name = episode.steps[0].episode_id
-    if name in ledger.places:
-        raise InputError(
-            f"{episode.place}: episode {name} also stands in {ledger.places[name]}; remove one, or give each source "
-            "its own `name`"
-        )
-    ledger.places[name] = episode.place
-    ledger.counts["episodes"] += 1
-    return episode.steps
+def _leaks(settings: Ingest, dataset: Path, workers: int | None) -> dict[str, str]:
+    copies = near_duplicates(dataset, workers) if settings.drop_near_duplicates else ()
+    seen = in_trained_apps(dataset) if settings.split_by == "app" else ()
+    return dict.fromkeys(seen, "trained_app") | dict.fromkeys(copies, "near_duplicate")
+
+
+def _cause(message: str) -> str:
+    """A bad record's message without its place, its remedy and its particulars, so that like ones add up."""
+    return _PARTICULARS.sub("_", _PLACE.sub("", message).partition(";")[0])[:100]
