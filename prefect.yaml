@@ -1,4 +1,4 @@
-# `make up` registers this deployment. With a Prefect server of your own, run `prefect deploy --all` in this folder.
+# `faithful-agent stack up` registers this deployment. With a Prefect server of your own, run `prefect deploy --all` here.
 name: faithful-agent
 
 pull: null  # nothing is fetched: the worker runs the flow in this very folder

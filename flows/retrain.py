@@ -4,7 +4,6 @@ The endings are the states Registered, Rejected, NothingNew and Failed. An autom
 such as `prefect.flow-run.Rejected`.
 """
 
-import logging
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -61,13 +60,3 @@ def run_as_task(job: Any, after: Iterable[State[Any]]) -> State[Any]:
 def published(ending: Any) -> Any:
     create_markdown_artifact(ending.markdown, key="retrain", description=ending.name)
     return ending
-
-
-def without_needless_traceback(record: logging.LogRecord) -> bool:
-    if record.exc_info and record.exc_info[1] and Retraining.explains_itself(record.exc_info[1]):
-        record.exc_info = None
-    return True
-
-
-for logger in ("prefect.flow_runs", "prefect.task_runs"):
-    logging.getLogger(logger).addFilter(without_needless_traceback)

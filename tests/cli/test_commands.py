@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from faithful_agent.store import screenshots
 from faithful_agent.store.dataset import read_steps
 from tests.builders import log_line, write_log
 
@@ -57,3 +60,16 @@ def test_bad_input_gets_one_message_and_exit_code_2(command, tmp_path, arguments
     assert (code, error.count("\n")) == (2, 1)
     assert message in error
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["log", "s.png", "steps.jsonl"]
+
+
+def test_a_full_disk_gets_one_message_and_leaves_the_old_dataset(command, tmp_path, monkeypatch):
+    write_log(tmp_path / "log", log_line())
+    command("ingest", "log", "--out", "out")
+    before = list(read_steps(tmp_path / "out"))
+    monkeypatch.setattr(screenshots, "write_bytes", lambda path, content: Path("/dev/full").write_bytes(content))
+    code, _, error = command("ingest", "log", "--out", "out")
+    assert (code, error.count("\n"), "a disk is full" in error) == (1, 1, True)
+    assert (list(read_steps(tmp_path / "out")), sorted(path.name for path in tmp_path.iterdir())) == (
+        before,
+        ["log", "out"],
+    )

@@ -13,6 +13,8 @@ from faithful_agent.stages.perturb.making import write_traps
 from faithful_agent.store.atomic import new_folder, write_bytes
 from faithful_agent.store.dataset import DATASET, read_steps
 
+# Fixed, so that audits compare. Nobody expects a dead end's answer of an agent that was not taught it.
+_FAMILIES = ("occlusion", "removal", "goal_shift", "relabel", "dialog", "loading", "moved")
 _TRAPS_PER_FAMILY = 200  # roughly, before unfair ones are skipped
 
 
@@ -24,8 +26,7 @@ def prepare(settings: Ingest, runtime: Runtime, folder: Path) -> tuple[Path, Pat
     stamp.unlink(missing_ok=True)
     ingest.run(settings, runtime, recorded)
     taps = sum(step.target is not None for step in read_steps(recorded, outline=True))
-    # Nobody expects a dead end's answer of an agent that was not taught it.
-    rates = {family: min(_TRAPS_PER_FAMILY / max(taps, 1), 1) for family, _ in Rates() if family != "dead_end"}
+    rates = dict.fromkeys(_FAMILIES, min(_TRAPS_PER_FAMILY / max(taps, 1), 1))
     rules = Perturb(rates=Rates(**rates))
     with new_folder(traps) as dataset:
         counts = write_traps(list(rates), rules, recorded, None, lambda step: True, dataset, runtime.workers)

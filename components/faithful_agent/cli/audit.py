@@ -9,8 +9,6 @@ from faithful_agent.domain.errors import InputError
 from faithful_agent.store import workspace
 
 _THRESHOLDS = ("trap_sr", "held_out_sr", "general_sr", "control_sr", "paired_sr")
-# For an agent that is no checkpoint of ours, and so brings no settings.
-_PROMPTING = {"dialect": "mobile_use", "max_pixels": 1_310_720, "max_answer_tokens": 512}
 
 
 def audit(
@@ -41,6 +39,7 @@ def audit(
 
     from faithful_agent.audit import agents
     from faithful_agent.audit.run import REPORT, Audit
+    from faithful_agent.config.model import FOREIGN_AGENT
     from faithful_agent.config.params import ambient_params, validate_params
     from faithful_agent.report.summary import headline_table
 
@@ -51,7 +50,7 @@ def audit(
     connection = {"url": endpoint, "concurrency": concurrency, "key_variable": key_variable}
     params = validate_params(
         {
-            "model": {"name": model, **_PROMPTING, **prompting},
+            "model": {"name": model, **FOREIGN_AGENT, **prompting},
             "ingest": _ingest_settings(sources, max_steps, test_only),
             "evaluate": {"protocol": protocol},
             "runtime": {"teacher": connection},
@@ -81,9 +80,12 @@ def audit(
 
 def _ingest_settings(sources: list[str], max_steps: int, test_only: bool) -> dict[str, Any]:
     """An episode without a split is a test episode here."""
+    from faithful_agent.config.ingest import DemoSource
+
     others = 0 if test_only else max_steps
     sample = {"train": others, "validation": others, "test": max_steps}
-    demo = {"type": "demo", "train_phones": 0, "validation_phones": 0, "test_phones": min(-(-max_steps // 17), 15)}
+    phones = min(-(-max_steps // DemoSource.STEPS_PER_PHONE), DemoSource().test_phones)
+    demo = {"type": "demo", "train_phones": 0, "validation_phones": 0, "test_phones": phones}
     return {
         "sources": [demo if source == "demo" else {"path": source, "sample": sample} for source in sources],
         "validation_share": 0,

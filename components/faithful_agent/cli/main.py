@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import sys
 
 import typer
@@ -22,6 +23,8 @@ ENVIRONMENT = {
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
     "LRU_CACHE_CAPACITY": "64",
 }
+
+_DISK_FULL = re.compile("No space left on device|disk is full|Disk quota exceeded")
 
 app = typer.Typer(
     help="Train phone GUI agents that act on what the screen shows.",
@@ -52,3 +55,10 @@ def main() -> None:
     except (InputError, PermissionError, PassingError) as error:
         print(f"error: {redacted(str(error), os.environ)}", file=sys.stderr)
         sys.exit(1 if isinstance(error, PassingError) else 2)
+    except Exception as error:
+        if not _DISK_FULL.search(str(error)):  # each library that writes has an error of its own
+            raise
+        print(
+            f"error: a disk is full ({str(error).splitlines()[0]:.200}). Free some space and run again", file=sys.stderr
+        )
+        sys.exit(1)

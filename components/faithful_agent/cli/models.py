@@ -20,14 +20,18 @@ def act(
     can_open: Annotated[bool, typer.Option("--open/--no-open", help="Whether `open` is on offer.")] = True,
 ) -> None:
     """Print one thought and action as JSON, in the screenshot's pixels."""
+    from faithful_agent.config.model import FOREIGN_AGENT
     from faithful_agent.config.params import ambient_params
-    from faithful_agent.policy.loading import load_agent
+    from faithful_agent.policy.base_model import pin
+    from faithful_agent.policy.loading import check_architecture, load_agent
     from faithful_agent.serving.refs import resolved
     from faithful_agent.serving.request import observe
 
     with located(screenshot):
         observation = observe(screenshot.read_bytes(), goal, history, instruction, can_open)
     with resolved(model, ambient_params(workspace.PARAMS).runtime) as found:
+        if not isinstance(found, Path) and check_architecture(pin(found)) == "qwen3_vl":
+            found = found.model_copy(update=FOREIGN_AGENT)
         (answer,) = load_agent(found).answer([observation])
     print_json(answer.to_json())
 

@@ -1,4 +1,4 @@
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -7,6 +7,8 @@ from faithful_agent.domain.steps import Split
 
 
 class DemoSource(Section):
+    STEPS_PER_PHONE: ClassVar = 17  # about
+
     type: Literal["demo"] = "demo"
     seed: Seed = 0
     train_phones: Count = 30

@@ -2,6 +2,9 @@ from typing import Literal
 
 from faithful_agent.config.section import Count, PositiveCount, Section
 
+# How to ask a phone agent that is no checkpoint of ours, and so brings no settings.
+FOREIGN_AGENT = {"dialect": "mobile_use", "max_pixels": 1_310_720, "max_answer_tokens": 512}
+
 
 class Model(Section):
     """The base model and how it is prompted. A checkpoint stores these, so it is always asked as it was trained."""

@@ -11,7 +11,7 @@ from peft.tuners.lora import LoraLayer
 from faithful_agent.config.model import Model
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.config.sft import Sft
-from faithful_agent.domain.errors import InputError
+from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.policy.agent import Agent
 from faithful_agent.policy.base_model import TINY, local_folder, pin
 from faithful_agent.policy.checkpoint import base_of, is_whole, settings_of
@@ -124,19 +124,29 @@ def read_base(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
         return model, processor
     check_architecture(settings)
     source, revision = _address(settings)
-    return (
-        classes.AutoModelForImageTextToText.from_pretrained(source, revision=revision, dtype=dtype),
-        classes.AutoProcessor.from_pretrained(source, revision=revision),
-    )
+    try:
+        return (
+            classes.AutoModelForImageTextToText.from_pretrained(source, revision=revision, dtype=dtype),
+            classes.AutoProcessor.from_pretrained(source, revision=revision),
+        )
+    except OSError as error:  # which transformers makes of every failed download
+        cause = f"cannot load {settings.name}: {str(error).splitlines()[0]:.300}"
+        if local_folder(settings):
+            raise InputError(cause) from None
+        raise PassingError(f"{cause} Check your network and free disk space, and run again") from None
 
 
-def check_architecture(settings: Model) -> None:
+def check_architecture(settings: Model) -> str | None:
     if settings.name in TINY:
-        return
+        return None
     source, revision = _address(settings)
     architecture = transformers.PreTrainedConfig.get_config_dict(source, revision=revision)[0].get("model_type")
     if architecture not in _FAMILIES:
-        raise InputError(f"{settings.name} has the architecture {architecture!r}; supported: {', '.join(_FAMILIES)}")
+        raise InputError(
+            f"{settings.name} has the architecture {architecture!r}; supported: {', '.join(_FAMILIES)}. "
+            "Any other can be served, and audited by --endpoint"
+        )
+    return str(architecture)
 
 
 def _address(settings: Model) -> tuple[str, str | None]:

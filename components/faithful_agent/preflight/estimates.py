@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,12 +16,12 @@ from faithful_agent.config.params import Params
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.base_model import local_folder
+from faithful_agent.stages.ingest.tfrecord import is_tfrecord
 from faithful_agent.store.mirror import bucket_source
-from faithful_agent.store.sources import is_remote, may_be_log, source_files
+from faithful_agent.store.sources import is_named_as_shard, is_remote, may_be_log, source_files
 
-_STEPS_PER_PHONE, _BYTES_PER_DEMO_STEP = 17, 4000
+_BYTES_PER_DEMO_STEP = 4000
 _BYTES_PER_SHARD_STEP = 600_000  # AndroidControl has 84,000 steps in 50 GB
-_SHARD = re.compile(r"-\d{5}-of-\d{5}|\.tfrecord")
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp")
 _ADAPTER_SHARE = 0.02
 _SUITABLE = 0.45  # the share of steps from which a family can make a trap, on the demo phone
@@ -37,7 +36,7 @@ class Extent:
 
 def measure(source: Source, runtime: Runtime) -> Extent:
     if isinstance(source, DemoSource):
-        steps = _STEPS_PER_PHONE * (source.train_phones + source.validation_phones + source.test_phones)
+        steps = source.STEPS_PER_PHONE * (source.train_phones + source.validation_phones + source.test_phones)
         return Extent(steps, steps * _BYTES_PER_DEMO_STEP)
     if is_remote(source.path):
         sizes = {Path(each.key): each.size for each in bucket_source(source.path, runtime).objects()}
@@ -45,7 +44,10 @@ def measure(source: Source, runtime: Runtime) -> Extent:
     else:
         sizes = {file: file.stat().st_size for file in source_files(Path(source.path).expanduser())}
         logged = sum(_lines(file) for file in sizes if file.suffix == ".jsonl")
-    if not any(may_be_log(file) or _SHARD.search(file.name) for file in sizes):
+    if not any(
+        may_be_log(file) or is_named_as_shard(file) or (not is_remote(source.path) and is_tfrecord(file))
+        for file in sizes
+    ):
         raise InputError(f"{source.path} seems to hold no AndroidControl shard, AITZ episode or step log (*.jsonl)")
     steps, size, quotas = _steps(sizes, logged), sum(sizes.values()), [quota for _, quota in source.sample]
     taken = steps if None in quotas else min(steps, sum(quotas))
@@ -55,7 +57,7 @@ def measure(source: Source, runtime: Runtime) -> Extent:
 def _steps(sizes: Mapping[Path, int], logged: int) -> int:
     """A step is a line of a log, or else a picture, or a share of a shard."""
     pictures = sum(file.suffix.lower() in _PICTURES for file in sizes)
-    in_shards = sum(size for file, size in sizes.items() if _SHARD.search(file.name)) / _BYTES_PER_SHARD_STEP
+    in_shards = sum(size for file, size in sizes.items() if is_named_as_shard(file)) / _BYTES_PER_SHARD_STEP
     return max(logged, pictures) + math.ceil(in_shards)
 
 

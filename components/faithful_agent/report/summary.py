@@ -52,6 +52,7 @@ def headline_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
         *(traps("Held-out SR", "held_out", "held_out") if last.get("held_out") else []),
         row("General SR", [model["general_sr"] for model in models], last["general_steps"]),
         row("Control SR", [model["control_sr"] for model in models], last["control_steps"]),
+        row("Blind action", [model["blind_action"] for model in models]),
         row("Over-abstention", [model["over_abstention"] for model in models]),
         row("Unparseable", [model["unparseable"] for model in models]),
     ]

@@ -4,14 +4,15 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Self
+from typing import Self, get_args
 
 from faithful_agent.config.params import load_params
+from faithful_agent.config.rft import Rft
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.checkpoint import CHECKPOINT
 from faithful_agent.report.ablation import MEASURES, write_ablation
 from faithful_agent.retraining import dvc, git
-from faithful_agent.retraining.run import Job, job_for
+from faithful_agent.retraining.jobs import Job, hide_needless_tracebacks, job_for
 from faithful_agent.runners.choice import chosen_runner
 from faithful_agent.runners.process import Log
 from faithful_agent.store import workspace
@@ -21,13 +22,12 @@ from faithful_agent.store.locks import exclusive
 _GUAE = {"preset": "guae", "guae.anchors": True, "guae.tempering": True}
 # Changes to the `rft` section.
 VARIANTS: dict[str, dict[str, object]] = {
+    **{preset: {"preset": preset} for preset in get_args(Rft.model_fields["preset"].annotation)},
     "guae": _GUAE,
     "guae_no_anchors": _GUAE | {"guae.anchors": False},
     "guae_no_tempering": _GUAE | {"guae.tempering": False},
     "guae_no_consistency": _GUAE | {"match_weight": 1.0},
-    "grpo": {"preset": "grpo"},
     "grpo_no_consistency": {"preset": "grpo", "match_weight": 1.0},
-    **{preset: {"preset": preset} for preset in ("dapo", "gspo", "reinforce_pp", "continued_sft")},
 }
 _CHANGED = (workspace.PARAMS, workspace.LOCK, workspace.METRICS)
 
@@ -48,6 +48,7 @@ class Ablation:
         self._runs: list[dict[str, object]] = []
 
     def __enter__(self) -> Self:
+        hide_needless_tracebacks()
         if unknown := [name for name in self._variants if name not in VARIANTS]:
             raise InputError(f"unknown variant {unknown[0]!r}; choose from {', '.join(VARIANTS)}")
         self._params = load_params(workspace.PARAMS)

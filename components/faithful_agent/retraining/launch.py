@@ -1,6 +1,5 @@
 """Running the workspace's own flow in this process."""
 
-import logging
 import os
 import runpy
 from pathlib import Path
@@ -16,20 +15,12 @@ def run_flow(file: Path, **parameters: object) -> Any:
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "300")
     check_server()
-    for logger in ("prefect.flow_runs", "prefect.task_runs"):
-        logging.getLogger(logger).addFilter(_without_needless_traceback)
     state = runpy.run_path(str(file))[file.stem](**parameters, return_state=True)
     try:
         state.result()
     except TimeoutError:
         raise PassingError(state.message) from None
     return state
-
-
-def _without_needless_traceback(record: logging.LogRecord) -> bool:
-    if record.exc_info and isinstance(record.exc_info[1], InputError | PassingError):
-        record.exc_info = None
-    return True
 
 
 def check_server() -> str | None:

@@ -9,32 +9,17 @@ from functools import cached_property, partial
 from typing import Self
 
 from faithful_agent.config.params import Params, load_params
-from faithful_agent.config.retrain import Retrain
-from faithful_agent.domain.errors import InputError, PassingError
+from faithful_agent.domain.errors import PassingError
 from faithful_agent.domain.secrets import redacted
+from faithful_agent.policy.checkpoint import weights_of
 from faithful_agent.report.markdown import ending_page
 from faithful_agent.retraining import dvc, novelty
+from faithful_agent.retraining.jobs import Job, explains_itself, hide_needless_tracebacks, job_for
 from faithful_agent.runners.choice import chosen_runner, wants_gpu
 from faithful_agent.runners.process import Log
 from faithful_agent.runners.rescore import rescored
 from faithful_agent.store import workspace
-from faithful_agent.store.digest import digest
 from faithful_agent.store.locks import exclusive
-
-
-@dataclass(frozen=True)
-class Job:
-    name: str
-    after: Sequence[str]  # the jobs whose results it uses
-    run: Callable[[Log], bool]  # takes a function that logs a line; returns False if its result was cached
-    retry_delays: Sequence[float]  # seconds
-    timeout_seconds: float
-
-
-def job_for(settings: Retrain, name: str, after: Sequence[str], work: Callable[[Log], bool | None], gpu: bool) -> Job:
-    delays = [settings.retry_seconds * 2**number for number in range(settings.retries)]
-    hours = settings.gpu_timeout_hours if gpu else settings.timeout_hours
-    return Job(name, after, lambda log: work(log) is not False, delays, 3600 * hours)
 
 
 @dataclass(frozen=True)
@@ -65,6 +50,7 @@ class Retraining:
         self._reported: novelty.Standing | None = None
 
     def __enter__(self) -> Self:
+        hide_needless_tracebacks()
         if workspace.PIPELINE.exists():  # anywhere else, `jobs` refuses and nothing is left behind
             self._held.enter_context(exclusive(workspace.LOCKS / "flow", "another run in this workspace", self._log))
         self._earlier_link = self._link()
@@ -133,7 +119,7 @@ class Retraining:
     @staticmethod
     def explains_itself(error: BaseException) -> bool:
         """Whether the error's message says all, so that a traceback would be noise."""
-        return isinstance(error, InputError | PassingError | TimeoutError)
+        return explains_itself(error)
 
     @cached_property
     def _params(self) -> Params:
@@ -160,7 +146,9 @@ class Retraining:
         from faithful_agent.tracking.registry import holds
 
         version, name = json.loads(workspace.GATE.read_bytes())["version"], self._params.registration.name
-        return bool(version) and not holds(self._params.runtime, name, version, digest(workspace.CHECKPOINTS["rft"]))
+        return bool(version) and not holds(
+            self._params.runtime, name, version, weights_of(workspace.CHECKPOINTS["rft"])
+        )
 
     def _promote_version(self, version: int, runner: str, log: Log) -> None:
         from faithful_agent.serving.champion import Champion, NotPromotedError

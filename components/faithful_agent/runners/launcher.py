@@ -30,7 +30,7 @@ JOB, STOP = "job.json", "stop"
 
 def check_deepspeed(settings: DeepSpeed) -> None:
     if not find_spec("deepspeed"):
-        raise InputError("runtime.deepspeed needs the extra: pip install 'faithful-agent[deepspeed]'")
+        raise InputError("runtime.deepspeed needs the extra; install faithful-agent again as faithful-agent[deepspeed]")
     zero_config(settings)
     if settings.hostfile and not Path(settings.hostfile).expanduser().is_file():
         raise InputError(f"{settings.hostfile} (runtime.deepspeed.hostfile) does not exist")

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 from faithful_agent.config.params import Params
 from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.domain.metrics import HEADLINE, worse_than
-from faithful_agent.domain.secrets import redacted
-from faithful_agent.tracking.connection import connect, or_none, patiently
+from faithful_agent.domain.secrets import redacted, without_passwords
+from faithful_agent.tracking.connection import DATABASE, configured_uri, connect, or_none, patiently
 from faithful_agent.tracking.registry import CANDIDATE
 
 T = TypeVar("T")
@@ -34,6 +34,7 @@ class Champion:
         self._runtime = params.runtime
         self._client = connect(params.runtime, create=False)
         self._log = log
+        log(f"The registry is {without_passwords(configured_uri(params.runtime) or str(DATABASE))}")
 
     def promote(self, version: int | None, score: Scorer, force: bool = False, automatic: bool = False) -> str:
         """Make a version, or else the candidate, the champion. Repeating it only redeploys. Says what was done."""

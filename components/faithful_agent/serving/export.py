@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 from peft import PeftModel
 
@@ -23,8 +22,8 @@ from faithful_agent.policy.checkpoint import BUNDLED_BASE, base_of, is_whole, se
 from faithful_agent.policy.loading import best_device, family_of, load_agent, read_base, working_precision
 from faithful_agent.policy.observation import Observation
 from faithful_agent.policy.tokens import Tokens
-from faithful_agent.progress import track
-from faithful_agent.serving.contract import CONTRACT, Contract
+from faithful_agent.serving.contract import CONTRACT
+from faithful_agent.serving.stock import stock_answers
 from faithful_agent.store.atomic import new_folder
 from faithful_agent.store.screenshots import Screenshots
 
@@ -48,7 +47,7 @@ def export(checkpoint: Path, out: Path, probe: Probe, adapter_only: bool, min_ag
         terms = _write(checkpoint, folder, adapter_only)
         CONTRACT.write(folder, **terms)
         gc.collect()  # one copy of the weights at a time
-        exported = _stock_answers(folder, terms, steps, screenshots)
+        exported = stock_answers(folder, terms, steps, screenshots)
         differing = [step.id for step in steps if not _agree(exported[step.id], gated[step.id], step)]
         counts = {
             "steps": len(steps),
@@ -123,38 +122,6 @@ def _prompt_terms(settings: Model) -> dict[str, Any]:
             "answer": dialect.render_answer('I will tap "Timer".', tap, size),
         },
     }
-
-
-def _stock_answers(
-    folder: Path, terms: Mapping[str, Any], steps: Sequence[Step], screenshots: Screenshots
-) -> dict[str, Answer]:
-    """As a client would get them: from the files and the contract, with none of our model code."""
-    classes: Any = transformers
-    load, base = classes.AutoModelForImageTextToText.from_pretrained, terms["base_model"]
-    if terms["kind"] == "merged":
-        model = load(folder, dtype=terms["dtype"])
-    else:
-        source = folder / BUNDLED_BASE if (folder / BUNDLED_BASE).is_dir() else base["name"]
-        model = PeftModel.from_pretrained(load(source, revision=base["revision"], dtype=terms["dtype"]), folder)
-    model = model.to(best_device()).eval()
-    processor, generation = (
-        classes.AutoProcessor.from_pretrained(folder),
-        classes.GenerationConfig.from_pretrained(folder),
-    )
-    contract, answers = Contract(folder), {}
-    for step in track(steps, "check the export"):
-        screenshot = screenshots.path(step.screenshot).read_bytes()
-        history = [action.to_json() for action in step.history]
-        messages = contract.request(screenshot, step.goal, history, step.instruction, step.can_open)["messages"]
-        inputs = processor.apply_chat_template(
-            messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
-        ).to(model.device, model.dtype)
-        with torch.no_grad():
-            ids = model.generate(**inputs, generation_config=generation)[0, inputs["input_ids"].shape[1] :].tolist()
-        text = processor.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        read = contract.parse(text, screenshot, cut_off=ids[-1] not in generation.eos_token_id)
-        answers[step.id] = Answer(read["text"], read["thought"], read["action"] and Action.from_json(read["action"]))
-    return answers
 
 
 def _agree(exported: Answer, gated: Answer, step: Step) -> bool:

@@ -17,7 +17,7 @@ from faithful_agent.store.manifest import Format
 
 REGISTERED_MODEL = Format("model", version=1)
 DATA = "agent"
-ADAPTER = "checkpoint"
+_CHECKPOINT = "checkpoint"
 
 _NEEDED = ("mlflow", "peft", "pillow", "pydantic", "torch", "torchvision", "transformers")
 _SIGNATURE = ModelSignature(
@@ -39,9 +39,9 @@ def packaged(checkpoint: Path) -> Iterator[dict[str, Any]]:
     """The arguments for `mlflow.pyfunc.log_model`. Nothing is pickled."""
     with TemporaryDirectory() as scratch:
         data = Path(scratch, DATA)
-        shutil.copytree(checkpoint, data / ADAPTER)
+        shutil.copytree(checkpoint, data / _CHECKPOINT)
         if not is_whole(checkpoint) and (base := local_folder(base_of(checkpoint))):
-            shutil.copytree(base, data / ADAPTER / BUNDLED_BASE, ignore=shutil.ignore_patterns(".*"))
+            shutil.copytree(base, data / _CHECKPOINT / BUNDLED_BASE, ignore=shutil.ignore_patterns(".*"))
         REGISTERED_MODEL.write(data)
         yield {
             "loader_module": "faithful_agent.serving.pyfunc",
@@ -54,4 +54,4 @@ def packaged(checkpoint: Path) -> Iterator[dict[str, Any]]:
 
 def checkpoint_in(data: Path) -> Path:
     REGISTERED_MODEL.read(data)
-    return data / ADAPTER
+    return data / _CHECKPOINT

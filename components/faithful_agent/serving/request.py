@@ -1,13 +1,12 @@
 """One question to an agent, as `act` and the MLflow model receive it."""
 
-import json
-
 from faithful_agent.config.ingest import Limits
 from faithful_agent.domain.actions import history_from_json
 from faithful_agent.domain.errors import InputError, located
 from faithful_agent.domain.geometry import Size
 from faithful_agent.policy.observation import Observation
 from faithful_agent.store import screenshots
+from faithful_agent.store.logs import parse_json
 
 
 def observe(screenshot: bytes, goal: str, history: str | None, instruction: str | None, can_open: bool) -> Observation:
@@ -17,12 +16,5 @@ def observe(screenshot: bytes, goal: str, history: str | None, instruction: str 
     image = screenshots.decode(screenshot, Limits().image_megapixels)
     size = Size(*image.size)
     with located("history"):
-        actions = history_from_json(_parsed(history or "[]"), size)
+        actions = history_from_json(parse_json(history or "[]"), size)
     return Observation(screenshots.name_of(screenshot), lambda: image, size, goal, actions, instruction, can_open)
-
-
-def _parsed(history: str) -> object:
-    try:
-        return json.loads(history)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON: {error}") from None

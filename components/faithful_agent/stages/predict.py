@@ -12,9 +12,9 @@ from faithful_agent.engine import ranks
 from faithful_agent.engine.answering import answer_steps
 from faithful_agent.engine.memory import if_out_of_memory
 from faithful_agent.evaluation.blank import blank_answers
+from faithful_agent.policy.checkpoint import weights_of
 from faithful_agent.policy.loading import load_agent
 from faithful_agent.store.dataset import read_steps
-from faithful_agent.store.digest import digest
 from faithful_agent.store.predictions import Predictions, write_predictions
 from faithful_agent.store.screenshots import Screenshots
 
@@ -32,6 +32,6 @@ def run(
         blank = blank_answers(steps, unseeing) if settings.blank_floor else {}
         tasks = ranks.joined(drive(agent.answer, ranks.share(demo_tasks(settings.whole_tasks))))
     if ranks.is_first():
-        weights = digest(model) if isinstance(model, Path) else agent.policy.settings.revision
+        weights = weights_of(model) if isinstance(model, Path) else agent.policy.settings.revision
         write_predictions(out, Predictions(weights, answers, blank, tasks))
     return {"steps": len(steps)}

@@ -1,5 +1,6 @@
 """Which files make up a source on disk. Ingest reads them, and the fingerprint watches them."""
 
+import re
 from pathlib import Path
 
 from faithful_agent.domain.errors import InputError
@@ -19,6 +20,10 @@ def is_log(path: Path) -> bool:
 
 def may_be_log(path: Path) -> bool:
     return is_log(path) or path.name.lower().removesuffix(".gz").endswith(".json")
+
+
+def is_named_as_shard(path: Path) -> bool:
+    return bool(re.search(r"-\d{5}-of-\d{5}(\.gz)?$|\.tfrecords?(\.gz)?$", path.name))
 
 
 def root_of(source: Path) -> Path:

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 import torch
@@ -9,7 +10,8 @@ from faithful_agent.config.rft import Rft
 from faithful_agent.domain.reward import Reward
 from faithful_agent.stages.rft.diagnostics import diagnostics
 from faithful_agent.stages.rft.grpo import grpo
-from faithful_agent.stages.rft.presets import k3, preset_of
+from faithful_agent.stages.rft.loop import k3, surrogate
+from faithful_agent.stages.rft.presets import preset_of
 
 
 def test_guae_equals_the_reference(shared):
@@ -52,7 +54,7 @@ def test_reinforce_pp_whitens_over_the_whole_batch():
 
 
 def test_the_ratio_is_clipped_only_where_it_would_help():
-    clipped_surrogate = preset_of(Rft()).surrogate
+    clipped_surrogate = partial(surrogate, preset_of(Rft()))
     log_ratios, old = torch.tensor([0.5, 1.0, 2.0]).log(), torch.zeros(3)
     assert_close(clipped_surrogate(log_ratios, old, 1.0), torch.tensor([0.5, 1.0, 1.2]))
     assert_close(clipped_surrogate(log_ratios, old, -1.0), torch.tensor([-0.8, -1.0, -2.0]))

@@ -1,6 +1,5 @@
 """AndroidControl: TFRecord shards of one episode a record, beside splits.json and test_subsplits.json."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,8 +19,8 @@ from faithful_agent.stages.ingest.protos import Example, Forest
 from faithful_agent.stages.ingest.recording import Found, Origin, RecordedStep, Recording
 from faithful_agent.store.files import read_file
 from faithful_agent.store.logs import parse_json
+from faithful_agent.store.sources import is_named_as_shard
 
-_SHARD_NAME = re.compile(r"-\d{5}-of-\d{5}$|\.tfrecords?(\.gz)?$")
 # The dataset names the way that the view moves; we store the finger's.
 _FINGER = {"up": "down", "down": "up", "left": "right", "right": "left"}
 _APP_WINDOW, _KEYBOARD_WINDOW, _SYSTEM_WINDOW = 1, 2, 3
@@ -29,7 +28,7 @@ _APP_WINDOW, _KEYBOARD_WINDOW, _SYSTEM_WINDOW = 1, 2, 3
 
 def is_shard(path: Path) -> bool:
     """By name too, so that a shard with a damaged start is reported and not passed over."""
-    return bool(_SHARD_NAME.search(path.name)) or tfrecord.is_tfrecord(path)
+    return is_named_as_shard(path) or tfrecord.is_tfrecord(path)
 
 
 def read(path: Path, origin: Origin) -> Iterator[Found]:

@@ -10,7 +10,7 @@ from faithful_agent.config.register import Register
 from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.steps import Step
 from faithful_agent.evaluation.results import Results
-from faithful_agent.policy.checkpoint import settings_of
+from faithful_agent.policy.checkpoint import settings_of, weights_of
 from faithful_agent.progress import say
 from faithful_agent.report.evaluation import Verdict, write_report
 from faithful_agent.report.summary import print_summary
@@ -19,7 +19,6 @@ from faithful_agent.stages.register.gate import quality_checks, size_checks
 from faithful_agent.store import workspace as ws
 from faithful_agent.store.atomic import write_json
 from faithful_agent.store.dataset import read_steps, trained_families
-from faithful_agent.store.digest import digest
 from faithful_agent.store.screenshots import Screenshots
 from faithful_agent.tracking.lineage import lineage
 from faithful_agent.tracking.registry import Registry
@@ -28,7 +27,7 @@ from faithful_agent.tracking.runs import StageRun
 
 def run(settings: Register, tracked: StageRun) -> None:
     checkpoint, metrics_file, datasets = ws.CHECKPOINTS["rft"], ws.METRICS, ws.tested_datasets()
-    metrics, weights = json.loads(metrics_file.read_bytes()), digest(checkpoint)
+    metrics, weights = json.loads(metrics_file.read_bytes()), weights_of(checkpoint)
     results = Results.read(datasets, ws.ANSWERS, metrics["rft"]["protocol"])
     steps = results.steps
     if steps and metrics["rft"]["weights"] != weights:

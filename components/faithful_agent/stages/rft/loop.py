@@ -19,7 +19,7 @@ from faithful_agent.policy.prompts import Prompt
 from faithful_agent.policy.sampling import sample
 from faithful_agent.policy.scoring import Completion, micro_batches, score
 from faithful_agent.stages.rft.diagnostics import diagnostics, is_flat
-from faithful_agent.stages.rft.presets import k3, preset_of
+from faithful_agent.stages.rft.presets import Preset, preset_of
 from faithful_agent.store.screenshots import Screenshots
 
 Weights = Mapping[str, Tensor]
@@ -124,7 +124,7 @@ def learn(
         if rollout.old is None:
             rollout.old = log_probs.detach()
         kl = torch.zeros_like(log_probs) if rollout.reference is None else k3(log_probs, rollout.reference)
-        loss = -preset.surrogate(log_probs, rollout.old, advantages[at])
+        loss = -surrogate(preset, log_probs, rollout.old, advantages[at])
         if preset.kl == "loss":
             loss = loss + settings.kl_weight * kl
         size = sum(lengths) if preset.mean_over == "tokens" else len(lengths) * len(log_probs)
@@ -135,3 +135,16 @@ def learn(
     for _ in range(settings.updates_per_rollout):
         measures = optimiser.update(completions, shares, settings.temperature)
     return measures | {"answer_tokens": sum(lengths) / len(lengths)}
+
+
+def surrogate(preset: Preset, log_probs: Tensor, old: Tensor, advantage: float) -> Tensor:
+    """What the policy should raise, for each token of one rollout."""
+    change = log_probs - old
+    ratio = (change if preset.ratio == "token" else change.mean().expand_as(change)).exp()
+    return torch.minimum(ratio * advantage, ratio.clamp(1 - preset.clip[0], 1 + preset.clip[1]) * advantage)
+
+
+def k3(log_probs: Tensor, reference: Tensor) -> Tensor:
+    """An estimate of KL(policy || reference) for each sampled token, never negative."""
+    gap = reference - log_probs
+    return gap.exp() - gap - 1

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 from faithful_agent.config.rft import Rft
@@ -22,12 +21,6 @@ class Preset:
     kl: Literal["loss", "reward"] | None = "loss"
     resamples: int = 0
 
-    def surrogate(self, log_probs: Tensor, old: Tensor, advantage: float) -> Tensor:
-        """What the policy should raise, for each token of one rollout."""
-        change = log_probs - old
-        ratio = (change if self.ratio == "token" else change.mean().expand_as(change)).exp()
-        return torch.minimum(ratio * advantage, ratio.clamp(1 - self.clip[0], 1 + self.clip[1]) * advantage)
-
 
 def preset_of(settings: Rft) -> Preset:
     return {
@@ -37,12 +30,6 @@ def preset_of(settings: Rft) -> Preset:
         "gspo": Preset(grpo, clip=(3e-4, 4e-4), ratio="sequence", kl=None),
         "reinforce_pp": Preset(_whitened, mean_over="tokens", kl="reward"),
     }[settings.preset]
-
-
-def k3(log_probs: Tensor, reference: Tensor) -> Tensor:
-    """An estimate of KL(policy || reference) for each sampled token, never negative."""
-    gap = reference - log_probs
-    return gap.exp() - gap - 1
 
 
 def _whitened(rewards: Tensor) -> Tensor:

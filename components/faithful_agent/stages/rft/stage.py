@@ -1,4 +1,4 @@
-"""rft: strengthen the SFT policy by GRPO with the guided advantage estimator."""
+"""rft: strengthen the SFT policy by reinforcement, with the guided advantage estimator or another preset."""
 
 from pathlib import Path
 
