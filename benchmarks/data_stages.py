@@ -58,7 +58,7 @@ def _row(at: int) -> tuple[int, int, int, int]:
 
 @cache
 def _screen(look: int) -> tuple[bytes, bytes]:
-    """A photo over a list, and its tree of five nodes a row: about the samples' bytes and elements for a screen."""
+    """A photo over a list, and its tree of five nodes a row: about 800 kB and 60 elements."""
     chance, forest = random.Random(look), Forest()
     image = Image.new("RGB", _SIZE, (240, 240, 244))
     image.paste(Image.frombytes("RGB", (270, 100), chance.randbytes(270 * 100 * 3)).resize((1080, 300)), (0, 300))
