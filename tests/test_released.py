@@ -1,0 +1,58 @@
+"""What earlier releases stored still opens whole. The files in released/ are never rewritten."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from faithful_agent.domain.actions import BACK, HOME, Action
+from faithful_agent.policy.loading import load_agent
+from faithful_agent.store.dataset import held_out_families, left_out, read_steps, trained_families
+from faithful_agent.store.screenshots import Screenshots
+from tests.builders import ROOT, ROWS, click, picture
+from tests.training import Colours
+
+RELEASED = ROOT / "tests/released"
+ASK = """
+import sys, mlflow
+model = mlflow.pyfunc.load_model(sys.argv[1])
+print(*model.predict({"screenshot": open(sys.argv[2], "rb").read(), "goal": sys.argv[3]}).action)
+"""
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_dataset(version):
+    datasets = tuple(RELEASED / f"dataset-{version}" / part for part in ("recorded", "traps"))
+    tap, typing, trap, control = read_steps(*datasets)
+    assert (tap.id, tap.app, tap.subsplits, tap.elements, tap.target) == (
+        "log/e/0",
+        "Réglages",
+        ("IDD",),
+        ROWS,
+        ROWS[0].box,
+    )
+    assert (typing.action, typing.history) == (Action("type", text="你好"), (click(200, 140),))
+    assert (trap.id, trap.action, trap.edited, control.action) == (
+        "log/e/0/occlusion-trap",
+        BACK,
+        ROWS[0].box,
+        tap.action,
+    )
+    assert (trained_families(*datasets), held_out_families(*datasets)) == (["occlusion", "goal_shift"], [])
+    assert Screenshots(datasets).image(trap.screenshot).crop(ROWS[0].box) != picture().crop(ROWS[0].box)
+    assert left_out(*datasets) == ({"log/bad/0": "excluded"} if version > 1 else {})
+
+
+def test_a_checkpoint(tmp_path):
+    assert Colours(tmp_path).actions(load_agent(RELEASED / "checkpoint-1")) == [BACK, HOME]
+
+
+def test_a_registered_model_with_our_code_and_with_its_own(tmp_path, command):
+    shutil.unpack_archive(RELEASED / "model-1.zip", tmp_path / "model")
+    task = Colours(tmp_path)
+    screenshot, goal = task.stored.path(task.steps[1].screenshot), task.steps[1].goal
+    acted = command("act", "--model", "model", "--screenshot", screenshot, "--goal", goal)[1]
+    served = subprocess.run([sys.executable, "-c", ASK, "model", screenshot, goal], capture_output=True, check=True)
+    assert json.loads(acted)["action"] == json.loads(served.stdout.splitlines()[-1]) == HOME.to_json()
