@@ -138,7 +138,8 @@ def test_a_wrong_key_or_model_fails_at_once(teach, status):
 
 
 @pytest.mark.parametrize("after", [0, 4])
-def test_a_server_that_stays_down_fails_the_stage_and_loses_nothing(teach, after):
+def test_a_server_that_stays_down_fails_the_stage_and_loses_nothing(teach, after, monkeypatch):
+    monkeypatch.setattr(client, "_FAILURES_IN_A_ROW", 3)  # each episode here fails once, and few are left
     with pytest.raises(PassingError, match="does not answer"):
         teach(
             failing_first(999, lambda exchange: exchange.reply({}, 503), after),
