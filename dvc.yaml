@@ -55,7 +55,7 @@ stages:
       meta: {gpu: true}
       deps: [.fingerprints/predict.json, data/recorded, data/traps, data/held_out, "${item.weights}"]
       params: [model, predict]
-      outs: ["predictions/${key}.jsonl", "predictions/${key}.tasks.jsonl"]
+      outs: ["predictions/${key}.jsonl", "predictions/${key}.tasks.json"]
 
   evaluate:
     cmd: faithful-agent stage evaluate
@@ -67,9 +67,9 @@ stages:
       - predictions/base.jsonl
       - predictions/sft.jsonl
       - predictions/rft.jsonl
-      - predictions/base.tasks.jsonl
-      - predictions/sft.tasks.jsonl
-      - predictions/rft.tasks.jsonl
+      - predictions/base.tasks.json
+      - predictions/sft.tasks.json
+      - predictions/rft.tasks.json
     params: [evaluate]
     outs: [reports/breakdown.csv, reports/plots/evaluate.csv]
     metrics:

@@ -1,11 +1,13 @@
 """A model's answers as JSON Lines. Each line names the weights that gave it, so that the gate can check them."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from faithful_agent.domain.answers import Answer
+from faithful_agent.store.atomic import write_json
 from faithful_agent.store.records import read_records, write_records
 
 
@@ -23,7 +25,7 @@ def write_predictions(path: Path, made: Predictions) -> None:
         return {"id": step, **made.answers[step].to_json(), "weights": made.weights, **blank}
 
     write_records(path, map(record, made.answers))
-    write_records(_tasks_file(path), made.tasks)
+    write_json(_tasks_file(path), made.tasks)  # as lines, no tasks would be an empty file, of which DVC warns
 
 
 def read_predictions(path: Path) -> Predictions:
@@ -32,9 +34,9 @@ def read_predictions(path: Path) -> Predictions:
         records[0]["weights"] if records else None,
         {record["id"]: Answer.from_json(record) for record in records},
         {record["id"]: Answer.from_json(record["blank"]) for record in records if "blank" in record},
-        read_records(_tasks_file(path)) if _tasks_file(path).exists() else [],
+        json.loads(_tasks_file(path).read_bytes()) if _tasks_file(path).exists() else [],
     )
 
 
 def _tasks_file(path: Path) -> Path:
-    return path.with_suffix(".tasks.jsonl")
+    return path.with_suffix(".tasks.json")
