@@ -101,6 +101,8 @@ def test_it_fits_a_phone_in_either_scheme(visit, report, scheme, paper):
         360,
         paper,
     ]
+    last = page.locator("thead th", has_text="rft").first.bounding_box()
+    assert last["x"] + last["width"] <= 360
 
 
 @pytest.fixture(scope="module")
