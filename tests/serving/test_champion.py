@@ -131,7 +131,8 @@ def test_the_users_command_is_told_of_each_move_and_its_secrets_stay_hidden(clie
     for version in (1, 2):
         champion(lines.append, after=after).promote(version, equal)
     champion(lines.append, after=after).rollback()
-    assert lines == [f"{move} $DEPLOY_TOKEN" for move in ("promote -1", "promote 1-2", "rollback 2-1")]
+    assert all(line.startswith("The registry is sqlite:") for line in lines[::2])
+    assert lines[1::2] == [f"{move} $DEPLOY_TOKEN" for move in ("promote -1", "promote 1-2", "rollback 2-1")]
 
 
 def test_a_failed_command_leaves_the_alias_moved_and_can_be_run_again(client, tmp_path):

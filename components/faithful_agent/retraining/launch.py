@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ def run_flow(file: Path, **parameters: object) -> Any:
         raise InputError(f"{file} is missing; copy it from a new workspace (`faithful-agent init`)")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "300")
-    check_server()
+    if not check_server():
+        _start_temporary_server()
     state = runpy.run_path(str(file))[file.stem](**parameters, return_state=True)
     try:
         state.result()
@@ -39,3 +41,14 @@ def check_server() -> str | None:
             "PREFECT_API_AUTH_STRING, or unset them to do without a server"
         ) from None
     return str(url)
+
+
+def _start_temporary_server() -> None:
+    """It inherits a blocked SIGINT. If Ctrl-C ended it too, the flow would try for minutes to tell it so."""
+    from prefect import get_client
+
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        get_client(sync_client=True)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
