@@ -130,10 +130,11 @@ def read_base(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
             classes.AutoProcessor.from_pretrained(source, revision=revision),
         )
     except OSError as error:  # which transformers makes of every failed download
-        cause = f"cannot load {settings.name}: {str(error).splitlines()[0]:.300}"
+        reason = str(error.__cause__ or "") or str(error)
+        cause = f"cannot load {settings.name} ({reason.splitlines()[0]:.300})"
         if local_folder(settings):
             raise InputError(cause) from None
-        raise PassingError(f"{cause} Check your network and free disk space, and run again") from None
+        raise PassingError(f"{cause}. Check your network and free disk space, and run again") from None
 
 
 def check_architecture(settings: Model) -> str | None:
