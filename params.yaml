@@ -6,7 +6,7 @@ model:
   name: HuggingFaceTB/SmolVLM-256M-Instruct  # a hub id, a folder, or tiny-random
   revision: null            # a hub commit, tag or branch; null is the one already downloaded, else the newest
   dialect: compact          # how prompts and answers are written: compact, or Qwen's mobile_use
-  precision: auto           # fp32, bf16, or auto: bf16 where the GPU or CPU has it natively
+  precision: auto           # fp32, bf16, or auto: bf16 where the GPU or CPU is faster with it
   max_pixels: 262144        # SmolVLM sees one 512-pixel tile, and from 1048576 on close-ups too; Qwen3-VL, a token per 1024
   max_history: 8            # earlier actions in the prompt
   max_answer_tokens: 160    # a longer answer is cut off and counts as wrong

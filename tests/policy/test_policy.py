@@ -11,7 +11,7 @@ from faithful_agent.domain.actions import BACK, Action
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.agent import Agent
 from faithful_agent.policy.checkpoint import save_checkpoint
-from faithful_agent.policy.loading import load_agent
+from faithful_agent.policy.loading import load_agent, working_precision
 from faithful_agent.policy.prompts import Screen
 from faithful_agent.policy.tiny import build_tiny
 from faithful_agent.policy.vision_cache import VisionCache
@@ -123,3 +123,17 @@ def test_an_unsupported_architecture_is_refused_by_name(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "llava"}')
     with pytest.raises(InputError, match="architecture 'llava'"):
         load_agent(Model(name=str(tmp_path)))
+
+
+@pytest.mark.parametrize(
+    ("cpu", "precision"),
+    [
+        ({"cpu_name": "Intel Xeon", "avx512_bf16": True}, torch.float32),
+        ({"cpu_name": "Intel Xeon", "avx512_bf16": True, "amx_bf16": True}, torch.bfloat16),
+        ({"cpu_name": "AMD EPYC", "avx512_bf16": True}, torch.bfloat16),
+        ({"cpu_name": "AMD EPYC"}, torch.float32),
+    ],
+)
+def test_a_cpu_trains_in_bf16_only_where_that_is_faster(cpu, precision, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
+    assert working_precision(Model(), torch.device("cpu"), training=True) == precision

@@ -108,10 +108,12 @@ def _precision(settings: Model, device: torch.device) -> torch.dtype:
     if settings.precision != "auto":
         return torch.bfloat16 if settings.precision == "bf16" else torch.float32
     if device.type == "cuda":
-        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+        is_faster = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.bfloat16 if is_native else torch.float32
+        cpu = torch.cpu.get_capabilities()
+        # Intel's AVX-512 multiplies bf16 more slowly than fp32; there only AMX gains, and virtual machines may hide it.
+        is_faster = bool(cpu.get("amx_bf16" if "Intel" in cpu.get("cpu_name", "") else "avx512_bf16"))
+    return torch.bfloat16 if is_faster else torch.float32
 
 
 def read_base(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
