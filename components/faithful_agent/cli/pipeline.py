@@ -19,7 +19,7 @@ def init(
     from faithful_agent.cli.new_workspace import create_workspace
 
     create_workspace(folder, profile)
-    print(f"Made a workspace with the {profile} profile. Next: run `dvc repro` in {folder}")
+    print(f"Made a workspace with the {profile} profile. Next, in {folder}: `faithful-agent check`, then `dvc repro`")
 
 
 def profile(name: Annotated[str, typer.Argument(help="laptop, or a file in profiles/.")]) -> None:
