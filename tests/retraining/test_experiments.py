@@ -1,37 +1,81 @@
 """DVC's experiments on a pipeline of one shell command."""
 
+import os
+import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from faithful_agent.retraining import dvc
+from faithful_agent.domain.errors import InputError
+from faithful_agent.retraining import dvc, experiments
 
-PIPELINE = "stages: {only: {cmd: 'echo started; cp params.yaml out; sleep ${pause}', params: [pause], outs: [out]}}"
+PIPELINE = "stages: {only: {cmd: 'echo started $$; cp params.yaml out; sleep ${pause}', params: [pause], outs: [out]}}"
+EDITED = "pause: 0.2  # not committed\n"
+PARENT = """
+from faithful_agent.retraining.experiments import experiment
+with experiment("trial", {"pause": 600}, "only", "local", lambda line: print(line, flush=True)): pass
+"""
 
 
 def run(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def test_a_stopped_experiment_leaves_git_as_it_was_and_spares_another_commits(tmp_path, monkeypatch):
+def standing():
+    return run("git", "branch", "--show-current"), run("git", "diff", "--cached"), Path("params.yaml").read_text()
+
+
+@pytest.fixture(autouse=True)
+def repository(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / ".git/site"))
+    monkeypatch.setattr(dvc, "restore", lambda stages: None)  # this pipeline has none of them
     for name in (f"GIT_{who}_{what}" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")):
         monkeypatch.setenv(name, "test")
     run("git", "init", "--initial-branch", "ours")
     dvc.run_process(["dvc", "init"], print, {})
-    (tmp_path / "dvc.yaml").write_text(PIPELINE)
-    (tmp_path / "params.yaml").write_text("pause: 0.1\n")
+    Path("dvc.yaml").write_text(PIPELINE)
+    Path("params.yaml").write_text("pause: 0.1\n")
     run("git", "add", "--all")
     run("git", "commit", "-m", "First")
-    dvc.experiment("trial", {"pause": 0}, "only", "local", print)
+    Path("params.yaml").write_text(EDITED)
+
+
+def test_a_stopped_experiment_leaves_git_as_it_was_and_spares_another_commits():
+    with experiments.experiment("trial", {"pause": 0}, "only", "local", print):
+        assert Path("out").read_text().startswith("pause: 0 ")
     run("git", "commit", "--allow-empty", "-m", "Second")
 
     def stop(line):
-        if line == "started":
+        if line.startswith("started"):
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        dvc.experiment("trial", {"pause": 600}, "only", "local", stop)
-    assert (run("git", "branch", "--show-current"), run("git", "diff", "--cached")) == ("ours\n", "")
-    assert run("git", "for-each-ref", "refs/exps").count("/trial") == 1
+    with pytest.raises(KeyboardInterrupt), experiments.experiment("trial", {"pause": 600}, "only", "local", stop):
+        pass
+    assert standing() == ("ours\n", "", EDITED)
+    refs = run("git", "for-each-ref", "refs/exps")
+    assert (refs.count("/trial"), "EXEC_MERGE" in refs) == (1, False)
+
+
+def test_a_killed_experiment_is_undone_unless_the_user_has_edited_since():
+    with subprocess.Popen([sys.executable, "-c", PARENT], stdout=subprocess.PIPE, text=True) as parent:
+        stage = next(int(line.split()[1]) for line in parent.stdout if line.startswith("started"))
+        group = os.getpgid(stage)
+        parent.kill()
+        os.killpg(group, signal.SIGKILL)
+    branch, _, left = standing()
+    assert (branch, "600" in left) == ("", True)
+
+    Path("params.yaml").write_text(f"{left}mine: 1\n")
+    with pytest.raises(InputError, match="an ablation was killed, and the workspace has changed since"):
+        experiments.recover(print)
+    assert "mine" in Path("params.yaml").read_text()
+
+    Path("params.yaml").write_text(left)
+    experiments.recover(print)
+    assert standing() == ("ours\n", "", EDITED)
+    Path(".dvc/tmp/rwlock").unlink()  # DVC would drop it by itself, but only once its dead owner has been reaped
+    with experiments.experiment("trial", {"pause": 0}, "only", "local", print):
+        assert Path("out").read_text().startswith("pause: 0 ")

@@ -11,12 +11,11 @@ from faithful_agent.config.rft import Rft
 from faithful_agent.domain.errors import InputError
 from faithful_agent.policy.checkpoint import CHECKPOINT
 from faithful_agent.report.ablation import MEASURES, write_ablation
-from faithful_agent.retraining import dvc, git
+from faithful_agent.retraining import dvc, experiments
 from faithful_agent.retraining.jobs import Job, hide_needless_tracebacks, job_for
 from faithful_agent.runners.choice import chosen_runner
 from faithful_agent.runners.process import Log
 from faithful_agent.store import workspace
-from faithful_agent.store.atomic import write_bytes
 from faithful_agent.store.locks import exclusive
 
 _GUAE = {"preset": "guae", "guae.anchors": True, "guae.tempering": True}
@@ -29,7 +28,6 @@ VARIANTS: dict[str, dict[str, object]] = {
     "guae_no_consistency": _GUAE | {"match_weight": 1.0},
     "grpo_no_consistency": {"preset": "grpo", "match_weight": 1.0},
 }
-_CHANGED = (workspace.PARAMS, workspace.LOCK, workspace.METRICS)
 
 
 class Ablation:
@@ -51,8 +49,7 @@ class Ablation:
         hide_needless_tracebacks()
         if unknown := [name for name in self._variants if name not in VARIANTS]:
             raise InputError(f"unknown variant {unknown[0]!r}; choose from {', '.join(VARIANTS)}")
-        self._params = load_params(workspace.PARAMS)
-        if not git.head():
+        if not experiments.head():
             raise InputError("DVC's experiments need a commit to start from; run `git commit` here first")
         self._held.enter_context(exclusive(workspace.LOCKS / "flow", "another run in this workspace", self._log))
         self._log("Experiments change params.yaml and put it back, so edit and commit nothing here until this ends.")
@@ -62,7 +59,8 @@ class Ablation:
         self._held.close()
 
     def jobs(self) -> Iterator[Job]:
-        runner, settings = chosen_runner(self._runner), self._params.retrain
+        experiments.recover(self._log)
+        runner, settings = chosen_runner(self._runner), load_params(workspace.PARAMS).retrain
         shared = partial(dvc.reproduce_up_to, ["predict@base", "predict@sft"], runner)
         yield job_for(settings, "sft", [], shared, gpu=True)
         for seed in range(self._seeds):  # a stopped ablation has then compared all variants on fewer seeds
@@ -75,18 +73,9 @@ class Ablation:
         return write_ablation(workspace.ABLATION, self._runs)
 
     def _experiment(self, variant: str, seed: int, runner: str, log: Log) -> None:
-        before = {file: file.read_bytes() for file in _CHANGED if file.exists()}
         changes = {f"rft.{key}": value for key, value in (VARIANTS[variant] | {"seed": seed}).items()}
-        try:
-            dvc.experiment(f"{variant}-{seed}", changes, "evaluate", runner, log)
+        with experiments.experiment(f"{variant}-{seed}", changes, "evaluate", runner, log):
             metrics, kept = json.loads(workspace.METRICS.read_bytes()), CHECKPOINT.read(workspace.CHECKPOINTS["rft"])
-        finally:
-            for file in _CHANGED:
-                if file in before:
-                    write_bytes(file, before[file])
-                else:
-                    file.unlink(missing_ok=True)
-            dvc.restore(["rft", "predict@rft", "evaluate"])
         if not self._runs:
             start = CHECKPOINT.read(workspace.CHECKPOINTS["sft"])
             self._runs.append(_row("sft", None, start["validation_score"], metrics["sft"]))

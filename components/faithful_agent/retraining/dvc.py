@@ -1,8 +1,7 @@
 """DVC as the flow uses it: its graph, one stage at a time, and its remote."""
 
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -12,7 +11,6 @@ from dvc.repo import Repo
 from dvc.stage import PipelineStage
 
 from faithful_agent.domain.errors import InputError, PassingError
-from faithful_agent.retraining import git
 from faithful_agent.runners import choice
 from faithful_agent.runners.process import Finished, Log, run_process
 from faithful_agent.store.outages import wait_out
@@ -45,20 +43,12 @@ def read_pipeline() -> Pipeline:
 
 def reproduce(stage: str, runner: str, log: Log, force: bool = False) -> bool:
     """Bring one stage up to date, and say whether it had to run."""
-    done = _run(stage, ["repro", "--single-item", *(["--force"] if force else []), stage], runner, log)
+    done = run(stage, ["dvc", "repro", "--single-item", *(["--force"] if force else []), stage], runner, log)
     return any(line.startswith("Running stage") for line in done.first_lines)
 
 
 def reproduce_up_to(stages: Sequence[str], runner: str, log: Log) -> None:
-    _run(", ".join(stages), ["repro", *stages], runner, log)
-
-
-def experiment(name: str, changes: Mapping[str, object], target: str, runner: str, log: Log) -> None:
-    """It takes the place of an earlier one of that name, and leaves its parameters and results in the workspace."""
-    git.forget_experiment(name)
-    options = [f"--set-param=++{key}={json.dumps(value)}" for key, value in changes.items()]
-    with git.keeping_head_and_index():
-        _run(name, ["exp", "run", "--name", name, *options, target], runner, log)
+    run(", ".join(stages), ["dvc", "repro", *stages], runner, log)
 
 
 def restore(stages: Sequence[str]) -> None:
@@ -67,14 +57,14 @@ def restore(stages: Sequence[str]) -> None:
         run_process(["dvc", "checkout", "--force", "--allow-missing", "--quiet", stage], lambda line: None, {})
 
 
-def _run(title: str, arguments: Sequence[str], runner: str, log: Log) -> Finished:
+def run(title: str, command: Sequence[str], runner: str, log: Log) -> Finished:
     def log_news(line: str) -> None:
         if not line.startswith(
             ("To track the changes", "To enable auto staging", "Use `dvc push`", "\tgit ", "\tdvc ")
         ):
             log(line)
 
-    done = run_process(["dvc", *arguments], log_news, {choice.VARIABLE: runner})
+    done = run_process(command, log_news, {choice.VARIABLE: runner})
     if done.code:
         # DVC has one exit code for every failure, and tells the stage's own only in words.
         is_bad_input = re.search(r"exited with 2$", "\n".join(done.last_lines), re.MULTILINE)

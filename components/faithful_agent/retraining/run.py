@@ -13,7 +13,7 @@ from faithful_agent.domain.errors import PassingError
 from faithful_agent.domain.secrets import redacted
 from faithful_agent.policy.checkpoint import weights_of
 from faithful_agent.report.markdown import ending_page
-from faithful_agent.retraining import dvc, novelty
+from faithful_agent.retraining import dvc, experiments, novelty
 from faithful_agent.retraining.jobs import Job, explains_itself, hide_needless_tracebacks, job_for
 from faithful_agent.runners.choice import chosen_runner, wants_gpu
 from faithful_agent.runners.process import Log
@@ -63,6 +63,7 @@ class Retraining:
 
     def jobs(self) -> Iterator[Job]:
         """Each must have run before the next is asked for, since what follows depends on it."""
+        experiments.recover(self._log)
         runner = chosen_runner(self._runner)
         minimum = self._params.retrain.min_new_steps if self._min_new_steps is None else self._min_new_steps
         pipeline, patience = dvc.read_pipeline(), self._params.runtime.outage_seconds
