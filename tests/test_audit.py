@@ -107,8 +107,23 @@ def test_it_resumes_and_counts_a_failed_request_as_a_miss(audit):
     code, metrics, output = audit(refuses_one, "--concurrency", "1")
     assert not any(later.body == done.body for done in audit.asked[:10] for later in audit.asked[11:])
     assert (code, "1 answers are missing" in output, metrics["unparseable"] > 0) == (0, True, True)
-    asked = len(audit.asked)
-    assert (audit(blind)[1]["unparseable"], len(audit.asked)) == (0, asked + 1)
+    metrics = audit(careful)[1]  # another model under the same name
+    assert (metrics["unparseable"], metrics["trap_sr"]) == (0, 1)
+
+
+def test_a_source_that_cannot_be_read_costs_no_earlier_report(audit, command, tmp_path):
+    earlier = audit(blind)[1]
+    (tmp_path / "log/more.jsonl").write_text(json.dumps(log_line(episode="odd", action={"action": "dance"})))
+    code, metrics, output = audit(careful)
+    assert (code, metrics, "faithful-agent ingest --split test" in output) == (2, earlier, True)
+
+    assert command("ingest", "log", "--out", "kept", "--max-bad-records", "1", "--split", "test")[0] == 0
+    assert [json.loads(line)["split"] for line in command("steps", "kept")[1].splitlines()] == ["test"] * 3
+
+
+def test_the_report_may_not_lie_inside_its_source(audit):
+    code, _, output = audit(blind, "--out", "log/audit")
+    assert (code, "name an --out outside it" in output, audit.asked) == (2, True, [])
 
 
 def test_always_going_back_passes_no_check(audit):

@@ -41,9 +41,11 @@ def test_merged_weights_answer_as_the_checkpoint_does(merged):
     assert not list(merged.glob("adapter_*"))
 
 
-def test_so_does_the_adapter(checkpoint, probe, tmp_path):
-    assert export(checkpoint, tmp_path / "out", probe, adapter_only=True, min_agreement=1)["same_text"] == 3
-    assert (tmp_path / "out/adapter_model.safetensors").exists()
+def test_so_does_the_adapter_in_a_folder_that_stays_in_place(checkpoint, probe, tmp_path):
+    folder = tmp_path.stat().st_ino
+    assert export(checkpoint, tmp_path, probe, adapter_only=True, min_agreement=1)["same_text"] == 3
+    assert (tmp_path / "adapter_model.safetensors").exists()
+    assert (tmp_path.stat().st_ino, list(tmp_path.glob(".*"))) == (folder, [])
 
 
 @pytest.mark.parametrize("tuning", ["lora", "full"])

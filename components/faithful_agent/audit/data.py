@@ -6,6 +6,7 @@ from pathlib import Path
 from faithful_agent.config.ingest import Ingest
 from faithful_agent.config.perturb import Perturb, Rates
 from faithful_agent.config.runtime import Runtime
+from faithful_agent.domain.errors import InputError
 from faithful_agent.stages.fingerprint.code import code_fingerprint
 from faithful_agent.stages.fingerprint.sources import source_fingerprints
 from faithful_agent.stages.ingest import stage as ingest
@@ -16,6 +17,7 @@ from faithful_agent.store.dataset import DATASET, read_steps
 # Fixed, so that audits compare. Nobody expects a dead end's answer of an agent that was not taught it.
 _FAMILIES = ("occlusion", "removal", "goal_shift", "relabel", "dialog", "loading", "moved")
 _TRAPS_PER_FAMILY = 200  # roughly, before unfair ones are skipped
+_SETTINGS = "An audit takes no source settings. For those, audit what `faithful-agent ingest --split test` writes"
 
 
 def prepare(settings: Ingest, runtime: Runtime, folder: Path) -> tuple[Path, Path]:
@@ -24,7 +26,10 @@ def prepare(settings: Ingest, runtime: Runtime, folder: Path) -> tuple[Path, Pat
     if stamp.exists() and stamp.read_bytes() == json.dumps(inputs).encode():
         return recorded, traps
     stamp.unlink(missing_ok=True)
-    ingest.run(settings, runtime, recorded)
+    try:
+        ingest.run(settings, runtime, recorded)
+    except InputError as error:
+        raise InputError(f"{error}\n{_SETTINGS}") from None
     taps = sum(step.target is not None for step in read_steps(recorded, outline=True))
     rates = dict.fromkeys(_FAMILIES, min(_TRAPS_PER_FAMILY / max(taps, 1), 1))
     rules = Perturb(rates=Rates(**rates))

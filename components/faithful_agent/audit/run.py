@@ -59,18 +59,19 @@ class Audit:
         with agent as answer:
             AUDIT.write(self.out)
             with exclusive(self.out / ".lock", f"another audit in {self.out}"):
+                datasets = prepare(self.data, runtime, self.out / "data")
                 for stale in (REPORT, _METRICS, _BREAKDOWN):
                     (self.out / stale).unlink(missing_ok=True)
-                datasets = prepare(self.data, runtime, self.out / "data")
                 results = self._ask(answer, datasets)
                 verdict = self._verdict(results)
                 write_predictions(self.out / _ANSWERS, results.predictions["agent"])
                 write_report(self.out / REPORT, verdict, results, Screenshots(datasets), {})
+                if verdict.has_scores:
+                    metrics = {"agent": results.summary("agent")}
+                    write_json(self.out / _METRICS, metrics)
+                    write_table(self.out / _BREAKDOWN, results.table())
         if not verdict.has_scores:
             raise InputError(f"{verdict.notes[0]}. Its answers are in {self.out / REPORT}")
-        metrics = {"agent": results.summary("agent")}
-        write_json(self.out / _METRICS, metrics)
-        write_table(self.out / _BREAKDOWN, results.table())
         for note in verdict.notes:
             say(note)
         return metrics, list(verdict.checks)

@@ -45,6 +45,8 @@ def audit(
 
     if not model and not endpoint:
         raise InputError("name the agent with --model REF or --endpoint URL")
+    if around := [each for each in sources if each != "demo" and out.resolve().is_relative_to(Path(each).resolve())]:
+        raise InputError(f"{out} would be read as a part of the source {around[0]}; name an --out outside it")
     given = {"dialect": dialect, "max_pixels": max_pixels, "max_answer_tokens": max_tokens}
     prompting: dict[str, object] = {name: value for name, value in given.items() if value}
     connection = {"url": endpoint, "concurrency": concurrency, "key_variable": key_variable}

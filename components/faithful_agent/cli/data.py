@@ -19,6 +19,7 @@ def ingest(
     ] = None,
     also_read: Annotated[list[str] | None, typer.Option(metavar="DIR", help="Where else a log may point.")] = None,
     max_bad_records: Annotated[int, typer.Option(min=0, help="How many may be set aside.")] = 0,
+    split: Annotated[str | None, typer.Option(metavar="train|validation|test", help="Of every episode.")] = None,
 ) -> None:
     """Read AndroidControl, AITZ or step logs into a stored dataset. The format is detected."""
     from faithful_agent.config.params import ambient_params, validate_params
@@ -27,7 +28,7 @@ def ingest(
 
     check_replaceable(out)
     params = ambient_params(workspace.PARAMS)
-    options = {"coordinates": coordinates, "also_read": also_read or []}
+    options = {"coordinates": coordinates, "also_read": also_read or [], "split": split}
     given = [source if source == "demo" else {"path": source, **options} for source in sources]
     settings = params.ingest.model_dump() | {"sources": given, "max_bad_records": max_bad_records}
     run(validate_params({"ingest": settings}).ingest, params.runtime, out.resolve())

@@ -1,7 +1,8 @@
 """A checkpoint as a folder that stock transformers or vLLM loads, checked against the answers that were gated."""
 
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,7 @@ def export(checkpoint: Path, out: Path, probe: Probe, adapter_only: bool, min_ag
     if gated is None:
         answers = load_agent(checkpoint).answer([Observation.of(step, screenshots) for step in steps], "ask the model")
         gated = {step.id: answer for step, answer in zip(steps, answers, strict=True)}
-    with new_folder(out) as folder:
+    with _filling(out) as folder:
         terms = _write(checkpoint, folder, adapter_only)
         CONTRACT.write(folder, **terms)
         gc.collect()  # one copy of the weights at a time
@@ -62,6 +63,18 @@ def export(checkpoint: Path, out: Path, probe: Probe, adapter_only: bool, min_ag
             )
         CONTRACT.write(folder, **terms, check=counts)
     return counts
+
+
+@contextmanager
+def _filling(out: Path) -> Iterator[Path]:
+    """A folder that exists stays in place, since it may be a mount point or where the user's shell stands."""
+    whole = out / ".export" if out.exists() else out
+    with new_folder(whole) as scratch:
+        yield scratch
+    if whole != out:
+        for part in sorted(whole.iterdir(), key=lambda part: part == CONTRACT.path(whole)):  # the contract last
+            part.rename(out / part.name)
+        whole.rmdir()
 
 
 def _write(checkpoint: Path, folder: Path, adapter_only: bool) -> dict[str, Any]:
