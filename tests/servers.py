@@ -18,6 +18,8 @@ class Exchange(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.server.handle_with(self)
 
+    do_HEAD = do_GET  # noqa: N815
+
     def do_POST(self):
         self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.do_GET()

@@ -44,10 +44,17 @@ def _hub_commit(settings: Model) -> str:
         except FileNotFoundError:
             return config(local_files_only=False).parent.name
     except (OSError, HFValidationError) as error:
-        # The hub's client reports an outage as a file that is not in the cache. Only a 4xx answer is final.
-        status = getattr(getattr(error.__cause__, "response", None), "status_code", 503)
-        is_outage = isinstance(error, LocalEntryNotFoundError) and (status >= 500 or status == 429)
-        raise (PassingError if is_outage else InputError)(
-            f"the model {settings.name!r} is neither a folder nor to be had from the Hugging Face hub "
-            f"({str(error).splitlines()[0]}); check its name and revision, your network and HF_TOKEN"
-        ) from None
+        raise _not_to_be_had(settings.name, error) from None
+
+
+def _not_to_be_had(name: str, error: Exception) -> Exception:
+    # The hub's client words an outage and a refusal alike, as a file that is not in the cache. Only a 4xx is final.
+    cause = error.__cause__ if isinstance(error, LocalEntryNotFoundError) and error.__cause__ else error
+    status = getattr(getattr(cause, "response", None), "status_code", None)
+    reason = f"HTTP {status}" if status else str(cause).partition("\n")[0]
+    problem = f"the model {name!r} is neither a folder nor to be had from the Hugging Face hub ({reason})"
+    if status == 403:
+        return InputError(f"{problem}: your HF_TOKEN may not read it, or a proxy bars it. A folder with a copy will do")
+    if isinstance(error, LocalEntryNotFoundError) and (status is None or status >= 500 or status == 429):
+        return PassingError(f"{problem}; check your network, and run again")
+    return InputError(f"{problem}; check its name and revision, and HF_TOKEN if it is private or gated")
