@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
@@ -133,8 +135,19 @@ def test_a_forest_holds_each_distinct_prefix_once_and_shows_each_sequence_only_i
         assert forest.positions[0, seen].tolist() == [0, 4, *range(5, 5 + len(text))]
 
 
-def test_the_real_smolvlm_agrees_too():
-    policy = tiny_policy(name="HuggingFaceTB/SmolVLM-256M-Instruct", max_pixels=512**2, max_answer_tokens=6)
+@pytest.fixture
+def smolvlm():
+    """Asks the hub's own client, so that no fault of ours can pass for a model that is out of reach."""
+    name = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    try:
+        hf_hub_download(name, "config.json")
+    except LocalEntryNotFoundError as error:
+        pytest.skip(f"{name} is not to be had on this network: {error.__cause__!r:.100}")
+    return name
+
+
+def test_the_real_smolvlm_agrees_too(smolvlm):
+    policy = tiny_policy(name=smolvlm, max_pixels=512**2, max_answer_tokens=6)
     observations = [observation("Open Clock", size=(360, 640)), observation("What colour is it?", size=(360, 640))]
     prompts = policy.prompts(observations)
     ours = [greedy for (greedy,) in sample(policy, prompts)]
