@@ -15,7 +15,7 @@ from faithful_agent.policy.checkpoint import is_whole, save_checkpoint, settings
 from faithful_agent.policy.tiny import build_tiny
 from faithful_agent.store.digest import digest
 from tests.builders import ROOT
-from tests.engine.trainings import CASES, STOPS, train
+from tests.engine.trainings import CASES, STOPS, following, train
 from tests.training import Colours, small_policy
 from tests.workspace import free_port
 
@@ -47,18 +47,21 @@ def stock_weights(checkpoint):
     return torch.cat([weight.detach().float().flatten() for weight in model.parameters()])
 
 
+@pytest.mark.parametrize("zero", [2, 3])
 @pytest.mark.parametrize("case", CASES)
-def test_two_processes_make_the_updates_of_one(root, case):
-    expected = train(root / case, case, root / "start")
+def test_two_processes_make_the_updates_of_one(root, tmp_path, case, zero):
+    theirs = root / f"{case}-{zero}"
+    with following(theirs.glob("rollouts-*")) as tipped:
+        expected = train(tmp_path, case, root / "start")
+    assert len(tipped) <= 1
     if (model := CASES[case][0]) is not None:
-        save_checkpoint(root / case / "before", small_policy(**model))
-    before, after = map(stock_weights, [root / ("start" if model is None else f"{case}/before"), root / case / "out"])
+        save_checkpoint(tmp_path / "before", small_policy(**model))
+    before, after = map(stock_weights, [root / "start" if model is None else tmp_path / "before", tmp_path / "out"])
     assert model is not None or expected[0]["flat_groups"] < 1
     error = 0.1 if "bf16" in case else 0.002
-    for zero in (2, 3):
-        first, second = (json.loads((root / f"{case}-{zero}/curve-{rank}.json").read_text()) for rank in (0, 1))
-        assert first == second == [pytest.approx(row, rel=error, abs=2e-5) for row in expected]
-        assert (stock_weights(root / f"{case}-{zero}/out") - after).norm() < 3 * error * (after - before).norm()
+    first, second = (json.loads((theirs / f"curve-{rank}.json").read_text()) for rank in (0, 1))
+    assert first == second == [pytest.approx(row, rel=error, abs=2e-5) for row in expected]
+    assert (stock_weights(theirs / "out") - after).norm() < 3 * error * (after - before).norm()
 
 
 @pytest.mark.parametrize("zero", [2, 3])

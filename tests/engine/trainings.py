@@ -1,18 +1,22 @@
 """Trainings to compare between one process and several. As a script, it runs them under DeepSpeed, in one launch."""
 
 import json
+import pickle
 import signal
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 from faithful_agent.config.rft import Rft
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.config.sft import Sft
 from faithful_agent.engine import ranks
 from faithful_agent.policy.loading import trained_policy
+from faithful_agent.policy.sampling import sample
+from faithful_agent.stages.rft import loop
 from tests.tiny import FAMILIES
 from tests.training import Colours, small_policy
 
@@ -58,6 +62,42 @@ def train(folder, case, start, stop_at=None, **runtime):
     return task.train(policy, settings, steps, steps[:3], "home", lambda *row: logged.append(row), **runtime)
 
 
+@contextmanager
+def recording(file):
+    """Writes down this process's rollouts, by their prompt's seed."""
+    drawn = {}
+
+    def record(*arguments):
+        groups = sample(*arguments)
+        drawn.update(zip(arguments[-1], groups, strict=True))
+        return groups
+
+    with patch.object(loop, "sample", record):
+        yield
+    file.write_bytes(pickle.dumps(drawn))
+
+
+@contextmanager
+def following(files):
+    """Where a rollout differs from the recorded one, the training takes that. Gives the list of those it took.
+
+    Processes sum in another order, and among a random model's hundreds of likely tokens, that can tip a draw.
+    """
+    drawn, taken = {seed: group for file in files for seed, group in pickle.loads(file.read_bytes()).items()}, []
+
+    def follow(*arguments):
+        groups = sample(*arguments)
+        for seed, group in zip(arguments[-1], groups, strict=True):
+            for at, theirs in enumerate(drawn[seed]):
+                if theirs.ids != group[at].ids:
+                    group[at] = theirs
+                    taken.append(theirs)
+        return groups
+
+    with patch.object(loop, "sample", follow):
+        yield taken
+
+
 if __name__ == "__main__":
     import deepspeed
 
@@ -68,7 +108,8 @@ if __name__ == "__main__":
         own.write_text(json.dumps({"zero_optimization": {"stage": zero, **SHARDED, **SMALL_BUCKETS}}))
         runtime = {"deepspeed": {"config": str(own)}}
         for case in CASES:
-            curve = train(root / f"{case}-{zero}", case, root / "start", **runtime)
+            with recording(root / f"{case}-{zero}/rollouts-{ranks.rank()}"):
+                curve = train(root / f"{case}-{zero}", case, root / "start", **runtime)
             (root / f"{case}-{zero}/curve-{ranks.rank()}.json").write_text(json.dumps(curve))
         for case, stop_at in STOPS.items():
             folder = root / f"{case}-{zero}-resumed"
