@@ -101,6 +101,6 @@ def export(
         with probe_for(checkpoint, check_steps, runtime) as probe:
             counts = export(checkpoint, folder.resolve(), probe, adapter, min_agreement)
     print(
-        f"Wrote {folder}. Under stock transformers it gives the gated model's action on {counts['same_action']} of "
+        f"Wrote {folder}. Under stock transformers it gives the checkpoint's action on {counts['same_action']} of "
         f"{counts['steps']} steps, and its very words on {counts['same_text']}."
     )

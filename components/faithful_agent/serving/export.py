@@ -57,7 +57,7 @@ def export(checkpoint: Path, out: Path, probe: Probe, adapter_only: bool, min_ag
         }
         if counts["same_action"] < min_agreement * len(steps):
             raise InputError(
-                f"the export acts as the gated model on only {counts['same_action']} of {len(steps)} steps (not on "
+                f"the export acts as the checkpoint on only {counts['same_action']} of {len(steps)} steps (not on "
                 f"{', '.join(differing[:3])}), so nothing was written. Merging rounds the weights: try --adapter, "
                 "or accept it with --min-agreement"
             )
