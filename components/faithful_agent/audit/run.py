@@ -29,6 +29,7 @@ from faithful_agent.store.manifest import Format
 from faithful_agent.store.predictions import Predictions, write_predictions
 from faithful_agent.store.records import write_table
 from faithful_agent.store.screenshots import Screenshots
+from faithful_agent.store.vacancy import is_vacant
 
 AUDIT = Format("audit", version=1)
 REPORT, _METRICS, _BREAKDOWN, _ANSWERS = "index.html", "metrics.json", "breakdown.csv", "answers.jsonl"
@@ -54,7 +55,7 @@ class Audit:
         """The agent's metrics, and how they stand against the thresholds."""
         if AUDIT.path(self.out).exists():
             AUDIT.read(self.out)
-        elif self.out.exists() and (not self.out.is_dir() or any(self.out.iterdir())):
+        elif not is_vacant(self.out):
             raise InputError(f"{self.out} holds files that are no part of an audit; name a new folder with --out")
         with agent as answer:
             AUDIT.write(self.out)

@@ -9,6 +9,7 @@ import typer
 from faithful_agent.cli.output import print_json
 from faithful_agent.domain.errors import InputError, located
 from faithful_agent.store import workspace
+from faithful_agent.store.vacancy import is_vacant
 
 
 def act(
@@ -85,7 +86,7 @@ def export(
     min_agreement: Annotated[float, typer.Option(min=0, max=1, help="The share that must agree.")] = 0.95,
 ) -> None:
     """Write a model for stock transformers or vLLM, with its contract, and check its answers."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if not is_vacant(folder):
         raise InputError(f"{folder} exists and is not an empty folder; name a new one")
     from faithful_agent.cli.probe import probe_for
     from faithful_agent.config.params import ambient_params

@@ -9,10 +9,11 @@ from faithful_agent.config.profiles import switch_profile
 from faithful_agent.domain.errors import InputError
 from faithful_agent.store import workspace
 from faithful_agent.store.template import TEMPLATE, WORKSPACE_FILES, copy_template
+from faithful_agent.store.vacancy import is_vacant
 
 
 def create_workspace(folder: Path, profile: str) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if not is_vacant(folder):
         raise InputError(f"{folder} exists and is not an empty folder; name a new one")
     if not shutil.which("git"):
         raise InputError("git is not installed, and a workspace needs it")
