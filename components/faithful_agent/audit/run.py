@@ -22,14 +22,13 @@ from faithful_agent.evaluation.results import Results
 from faithful_agent.policy.observation import Answerer, Observation
 from faithful_agent.progress import say
 from faithful_agent.report.evaluation import Verdict, write_report
-from faithful_agent.store.atomic import write_json
+from faithful_agent.store.atomic import is_vacant, write_json
 from faithful_agent.store.dataset import held_out_families, read_steps, trained_families
 from faithful_agent.store.locks import exclusive
 from faithful_agent.store.manifest import Format
 from faithful_agent.store.predictions import Predictions, write_predictions
 from faithful_agent.store.records import write_table
 from faithful_agent.store.screenshots import Screenshots
-from faithful_agent.store.vacancy import is_vacant
 
 AUDIT = Format("audit", version=1)
 REPORT, _METRICS, _BREAKDOWN, _ANSWERS = "index.html", "metrics.json", "breakdown.csv", "answers.jsonl"

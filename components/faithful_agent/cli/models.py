@@ -9,7 +9,7 @@ import typer
 from faithful_agent.cli.output import print_json
 from faithful_agent.domain.errors import InputError, located
 from faithful_agent.store import workspace
-from faithful_agent.store.vacancy import is_vacant
+from faithful_agent.store.atomic import is_vacant, write_json
 
 
 def act(
@@ -69,7 +69,6 @@ def rescore(out: Path, refs: list[str]) -> None:
     """Write each model's metrics on the workspace's test steps to a file. `promote` calls this."""
     from faithful_agent.config.params import load_params
     from faithful_agent.runners.choice import leave_to_container
-    from faithful_agent.store.atomic import write_json
 
     params = load_params(workspace.PARAMS)
     leave_to_container(["rescore", str(out), *refs], params, gpu=True)

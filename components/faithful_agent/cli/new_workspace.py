@@ -8,8 +8,8 @@ from pathlib import Path
 from faithful_agent.config.profiles import switch_profile
 from faithful_agent.domain.errors import InputError
 from faithful_agent.store import workspace
+from faithful_agent.store.atomic import is_vacant
 from faithful_agent.store.template import TEMPLATE, WORKSPACE_FILES, copy_template
-from faithful_agent.store.vacancy import is_vacant
 
 
 def create_workspace(folder: Path, profile: str) -> None:

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+_SCRATCH_SUFFIX = ".????????.partial"
+
 
 def _scratch(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -45,7 +47,14 @@ def new_folder(path: Path) -> Iterator[Path]:
         if path.exists():
             path.replace(replaced)
         scratch.replace(path)
-        for leftover in path.parent.glob(f".{glob.escape(path.name)}.????????.partial"):  # a killed writer's too
+        for leftover in path.parent.glob(f".{glob.escape(path.name)}{_SCRATCH_SUFFIX}"):  # a killed writer's too
             shutil.rmtree(leftover, ignore_errors=True)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def is_vacant(folder: Path) -> bool:
+    """Whether a folder is missing, or holds nothing but what a killed writer left."""
+    if not folder.is_dir():
+        return not folder.exists()
+    return all(entry.match(f".*{_SCRATCH_SUFFIX}") for entry in folder.iterdir())

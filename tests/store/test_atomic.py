@@ -3,8 +3,7 @@ import sys
 
 import pytest
 
-from faithful_agent.store.atomic import new_folder
-from faithful_agent.store.vacancy import is_vacant
+from faithful_agent.store.atomic import is_vacant, new_folder
 
 KILLED = """
 import os, pathlib, sys
