@@ -19,6 +19,8 @@ from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.endpoint.messages import Reply, read_reply
 from faithful_agent.store.memo import Memo
 
+GREETING = [{"role": "user", "content": "Hello"}]
+
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 1.0, 30.0, 900.0
 _FAILURES_IN_A_ROW = 8  # then it is the server, and not the questions
 _BAD_QUESTION = (400, 413, 422)
@@ -96,9 +98,17 @@ class Client:
             self._heed(response, complaint)
         with self._counting:
             self._failures += 1
-        if not self._has_answered or self._failures >= _FAILURES_IN_A_ROW:
+        if not self._has_answered or self._failures >= _FAILURES_IN_A_ROW or not self._is_up():
             raise self._end(PassingError(f"{self._url} does not answer ({complaint}). Run again; answers are kept"))
         return Reply(complaint, "failed")
+
+    def _is_up(self) -> bool:
+        """A greeting tells a hard question from a dead server, however few questions the memo has left to ask."""
+        try:
+            response, _ = self._send({"messages": GREETING}, max_tokens=1)
+        except (requests.RequestException, HTTPError):
+            return False
+        return response.status_code in (200, *_BAD_QUESTION)
 
     def _send(self, body: Mapping[str, Any], max_tokens: int) -> tuple[requests.Response, str]:
         with self._counting:

@@ -18,7 +18,7 @@ from faithful_agent.config.params import Params
 from faithful_agent.config.zero import zero_config
 from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.domain.secrets import redacted
-from faithful_agent.endpoint.client import Client
+from faithful_agent.endpoint.client import GREETING, Client
 from faithful_agent.policy.base_model import TINY, pin
 from faithful_agent.preflight.estimates import Extent, copies_of_weights, disk_needs, measure, weights_size, workload
 from faithful_agent.retraining.launch import check_server
@@ -86,7 +86,7 @@ def _teacher(params: Params) -> str:
     """One question of one token, which tries address, key and model."""
     connection, model = params.runtime.teacher.model_copy(update={"retries": 0}), params.annotate.teacher.model or ""
     with TemporaryDirectory() as scratch, Client(connection, model, Memo(Path(scratch))) as client:
-        client.ask("check", lambda: [{"role": "user", "content": "Hello"}], 1, params.annotate.teacher.temperature)
+        client.ask("check", lambda: GREETING, 1, params.annotate.teacher.temperature)
     return f"{model} answers at {connection.url}"
 
 

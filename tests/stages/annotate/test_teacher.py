@@ -137,16 +137,26 @@ def test_a_wrong_key_or_model_fails_at_once(teach, status):
     assert len(teach.asked) == 1
 
 
-@pytest.mark.parametrize("after", [0, 4])
-def test_a_server_that_stays_down_fails_the_stage_and_loses_nothing(teach, after, monkeypatch):
-    monkeypatch.setattr(client, "_FAILURES_IN_A_ROW", 3)  # each episode here fails once, and few are left
-    with pytest.raises(PassingError, match="does not answer"):
-        teach(
-            failing_first(999, lambda exchange: exchange.reply({}, 503), after),
-            {"concurrency": 1},
-            max_fallback_share=1,
-        )
+@pytest.mark.parametrize("after", [0, 4, STEPS - 1])
+def test_a_server_that_stays_down_fails_the_stage_and_loses_nothing(teach, after):
+    for answered in (after, 0):  # the second run begins with what the first was told
+        down = failing_first(999, lambda exchange: exchange.reply({}, 503), answered)
+        with pytest.raises(PassingError, match="does not answer"):
+            teach(down, {"concurrency": 1}, max_fallback_share=1)
     assert teach(good)[1]["teacher/requests"] == STEPS - after
+
+
+def test_questions_that_crash_a_living_server_take_the_template_unless_many_come_in_a_row(teach, monkeypatch):
+    def handle(exchange):
+        if not exchange.images:
+            return exchange.say("Hello")
+        return exchange.reply({}, 500) if re.search("phone [34]", exchange.text) else good(exchange)
+
+    for _ in range(2):
+        assert teach(handle, {"concurrency": 1}, max_fallback_share=1)[1]["fell_back"] == 6
+    monkeypatch.setattr(client, "_FAILURES_IN_A_ROW", 1)
+    with pytest.raises(PassingError, match="does not answer"):
+        teach(handle, {"concurrency": 1}, max_fallback_share=1)
 
 
 def test_the_cap_stops_the_stage_and_the_next_run_goes_on(teach):
