@@ -9,7 +9,7 @@ import pytest
 from faithful_agent.domain.actions import BACK
 from faithful_agent.policy.agent import Agent
 from faithful_agent.store.screenshots import decode
-from tests.builders import log_line, picture, write_log
+from tests.builders import ingest, log_line, picture, write_log
 from tests.servers import scripted
 from tests.training import Colours, small_policy
 
@@ -119,6 +119,20 @@ def test_a_source_that_cannot_be_read_costs_no_earlier_report(audit, command, tm
 
     assert command("ingest", "log", "--out", "kept", "--max-bad-records", "1", "--split", "test")[0] == 0
     assert [json.loads(line)["split"] for line in command("steps", "kept")[1].splitlines()] == ["test"] * 3
+
+
+def test_what_a_stored_dataset_leaves_out_is_not_scored(audit, tmp_path):
+    lines = [log_line(), log_line(episode="copy", split="test"), log_line(episode="new", split="test", goal="Go online")]
+    source = write_log(tmp_path / "raw", *lines)
+    assert [step.episode for step in ingest(tmp_path / "log", source)] == ["e", "new"]
+    assert audit(blind, "--test-only")[1]["general_steps"] == 1
+    assert "copy" not in (tmp_path / "audit/answers.jsonl").read_text()
+
+
+def test_it_leaves_the_workspaces_hashes_of_its_sources_alone(audit, tmp_path):
+    (tmp_path / "dvc.yaml").touch()
+    assert audit(blind)[0] == 0
+    assert [file.parent for file in tmp_path.rglob("source-hashes.json")] == [tmp_path / "audit/data"]
 
 
 def test_the_report_may_not_lie_inside_its_source(audit):

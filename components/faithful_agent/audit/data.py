@@ -3,16 +3,18 @@
 import json
 from pathlib import Path
 
-from faithful_agent.config.ingest import Ingest
+from faithful_agent.config.ingest import Ingest, PathSource
 from faithful_agent.config.perturb import Perturb, Rates
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.errors import InputError
 from faithful_agent.stages.fingerprint.code import code_fingerprint
 from faithful_agent.stages.fingerprint.sources import source_fingerprints
 from faithful_agent.stages.ingest import stage as ingest
+from faithful_agent.stages.ingest.readers import on_disk
+from faithful_agent.stages.ingest.stored import is_dataset
 from faithful_agent.stages.perturb.making import write_traps
 from faithful_agent.store.atomic import new_folder, write_bytes
-from faithful_agent.store.dataset import DATASET, read_steps
+from faithful_agent.store.dataset import DATASET, leave_out, left_out, read_steps
 
 # Fixed, so that audits compare. Nobody expects a dead end's answer of an agent that was not taught it.
 _FAMILIES = ("occlusion", "removal", "goal_shift", "relabel", "dialog", "loading", "moved")
@@ -22,7 +24,8 @@ _SETTINGS = "An audit takes no source settings. For those, audit what `faithful-
 
 def prepare(settings: Ingest, runtime: Runtime, folder: Path) -> tuple[Path, Path]:
     recorded, traps, stamp = folder / "recorded", folder / "traps", folder / "made-from.json"
-    inputs = [settings.model_dump(), source_fingerprints(settings, runtime), code_fingerprint(__name__)]
+    sources = source_fingerprints(settings, runtime, folder / "source-hashes.json")
+    inputs = [settings.model_dump(), sources, code_fingerprint(__name__)]
     if stamp.exists() and stamp.read_bytes() == json.dumps(inputs).encode():
         return recorded, traps
     stamp.unlink(missing_ok=True)
@@ -30,6 +33,7 @@ def prepare(settings: Ingest, runtime: Runtime, folder: Path) -> tuple[Path, Pat
         ingest.run(settings, runtime, recorded)
     except InputError as error:
         raise InputError(f"{error}\n{_SETTINGS}") from None
+    leave_out(recorded, _leaks(settings, runtime))
     taps = sum(step.target is not None for step in read_steps(recorded, outline=True))
     rates = dict.fromkeys(_FAMILIES, min(_TRAPS_PER_FAMILY / max(taps, 1), 1))
     rules = Perturb(rates=Rates(**rates))
@@ -38,3 +42,13 @@ def prepare(settings: Ingest, runtime: Runtime, folder: Path) -> tuple[Path, Pat
         DATASET.write(dataset, families=rules.families(False), held_out=rules.families(True), **counts)
     write_bytes(stamp, json.dumps(inputs).encode())
     return recorded, traps
+
+
+def _leaks(settings: Ingest, runtime: Runtime) -> dict[str, str]:
+    """What a stored dataset leaves out, which a sample of it would not show again."""
+    reasons: dict[str, str] = {}
+    for source in settings.sources:
+        with on_disk(source, runtime) as path:
+            if isinstance(source, PathSource) and is_dataset(path):
+                reasons |= left_out(path)
+    return reasons

@@ -16,9 +16,8 @@ from faithful_agent.store.mirror import bucket_source
 from faithful_agent.store.sources import is_companion, is_log, is_remote, root_of, source_files
 
 
-def source_fingerprints(settings: Ingest, runtime: Runtime) -> list[dict[str, str]]:
+def source_fingerprints(settings: Ingest, runtime: Runtime, memo_file: Path) -> list[dict[str, str]]:
     """Hashes are remembered by size and times of change, so only new or changed files are read."""
-    memo_file = runtime.cache / "source-hashes.json"
     remembered: dict[str, str] = {}
     with suppress(FileNotFoundError, ValueError):
         remembered = json.loads(memo_file.read_bytes())

@@ -28,8 +28,9 @@ _ENTRIES = {
 
 
 def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
+    known_hashes = params.runtime.cache / "source-hashes.json"
     inputs: dict[str, dict[str, object]] = {
-        "ingest": {"sources": source_fingerprints(params.ingest, params.runtime)},
+        "ingest": {"sources": source_fingerprints(params.ingest, params.runtime, known_hashes)},
         "perturb": {"excluded": sorted(read_exclusions(excluded))},
     }
     model = pin(params.model)
