@@ -107,3 +107,18 @@ def test_new_episodes_move_no_old_one(tmp_path):
     after = {step.episode: step.split for step in read(tmp_path, *lines)}
     assert before.items() < after.items()
     assert set(before.values()) == {"train", "validation", "test"}
+
+
+def test_a_log_whose_files_are_named_as_aitz_names_them_is_still_a_log(tmp_path):
+    log = write_log(tmp_path / "log", log_line())
+    clean = ingest(tmp_path / "out", log)
+    log.with_name("s.png").rename(log.with_name("e_0.png"))
+    log.rename(log.with_name("e.json")).write_text(json.dumps([log_line(screenshot="e_0.png")]))
+    assert ingest(tmp_path / "out", log.parent) == clean
+
+
+def test_a_dataset_stored_among_its_logs_is_no_part_of_them(tmp_path):
+    write_log(tmp_path, log_line(), log_line(episode="copy", split="test"), log_line(episode="bad", goal=""))
+    first = ingest(tmp_path / "out", tmp_path, max_bad_records=1)
+    assert len(list(tmp_path.glob("out/*.jsonl"))) == 2
+    assert ingest(tmp_path / "out", tmp_path, max_bad_records=1) == first

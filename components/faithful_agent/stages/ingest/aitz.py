@@ -15,7 +15,7 @@ from faithful_agent.domain.steps import Element, Split
 from faithful_agent.stages.ingest.recording import Found, Origin, RecordedStep, Recording
 from faithful_agent.store import screenshots
 from faithful_agent.store.files import read_file, validate
-from faithful_agent.store.logs import parse_json
+from faithful_agent.store.logs import is_step_log, parse_json
 
 _TYPE, _GESTURE = 3, 4
 _PLAIN_ACTIONS = {
@@ -52,7 +52,8 @@ def is_episode(path: Path) -> bool:
     if path.suffix.lower() != ".json":
         return False
     with path.open("rb") as file:
-        return path.with_name(f"{path.stem}_0.png").exists() or b'"result_action_type"' in file.read(2**16)
+        has_its_keys = b'"result_action_type"' in file.read(2**16)
+    return has_its_keys or (path.with_name(f"{path.stem}_0.png").exists() and not is_step_log(path))
 
 
 def read(path: Path, origin: Origin) -> Iterator[Found]:

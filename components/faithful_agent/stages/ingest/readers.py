@@ -48,7 +48,8 @@ def episodes_in(source: Source, path: Path, limits: Limits) -> Iterator[Found]:
     if stored.is_dataset(path):
         yield from stored.read(path)
         return
-    readers = {file: next((read for fits, read in _FORMATS if fits(file)), None) for file in source_files(path)}
+    files = [file for file in source_files(path) if not stored.is_own_list(file)]
+    readers = {file: next((read for fits, read in _FORMATS if fits(file)), None) for file in files}
     readable = [(file, read) for file, read in readers.items() if read]
     if not readable:
         raise InputError(f"{source.path} holds no AndroidControl shard, AITZ episode or step log (*.jsonl)")

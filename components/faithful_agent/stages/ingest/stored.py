@@ -8,7 +8,7 @@ from pathlib import Path
 from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.steps import Step
 from faithful_agent.stages.ingest.recording import Found, RecordedStep, Recording
-from faithful_agent.store.dataset import DATASET, TABLE, read_table
+from faithful_agent.store.dataset import DATASET, LEFT_OUT, SET_ASIDE, TABLE, read_table
 from faithful_agent.store.screenshots import Screenshots
 
 _KEPT = ("goal", "action", "elements", "target", "target_guessed", "app", "instruction", "thought", "can_open", "size")
@@ -16,6 +16,11 @@ _KEPT = ("goal", "action", "elements", "target", "target_guessed", "app", "instr
 
 def is_dataset(path: Path) -> bool:
     return DATASET.path(path).is_file() and (path / TABLE).is_file()
+
+
+def is_own_list(file: Path) -> bool:
+    """A dataset that was stored among its logs has files that are named as logs are."""
+    return file.name in (LEFT_OUT, SET_ASIDE) and is_dataset(file.parent)
 
 
 def recorded_steps(folder: Path) -> Iterator[Step]:
