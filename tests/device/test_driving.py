@@ -60,6 +60,19 @@ def test_giving_up_at_first_sight_completes_no_trap():
     assert where(by_trap(lambda trap, history: Action("terminate", status="failure")), "completed") == {"none"}
 
 
+def test_a_task_is_done_by_its_last_screen_whatever_the_way_there():
+    opening, searching = (task.device for task in demo_tasks(17)[::16])
+    search = Action("click", searching.target.centre)
+    for device, actions in [
+        (opening, [search, Action("type", text="a detour"), BACK, Action("click", opening.target.centre)]),
+        (searching, [search, Action("type", text="lake"), Action("type", text="River")]),
+    ]:
+        for action in [Action("open", text=device.phone.app), *actions]:
+            assert not device.is_done()
+            device.perform(action)
+        assert device.is_done()
+
+
 def test_each_trap_shows_on_the_screen():
     tasks = demo_tasks(8)
     for task in tasks:

@@ -64,7 +64,10 @@ class _DemoDevice:
             self._advance(action)
 
     def is_done(self) -> bool:
-        return self.gave_up_rightly or (self.state == self.end and self._shown is self.phone)
+        """By what the screen shows, whatever a detour has left behind on other screens."""
+        state = self.state
+        shown = State(state.view, page=state.page, query=fold(state.query) if state.view == "search" else "")
+        return self.gave_up_rightly or (shown == self.end and self._shown is self.phone)
 
     def missing_target(self) -> Box | None:
         return self.target if self.trap != "none" and self.state.view == "list" else None
