@@ -99,7 +99,7 @@ def _intents(bare: str, written: str) -> list[Intent]:
         between = bare[plans[-1].end() : verb.start()] if plans else ""
         if _CONCLUDES.search(between):
             plans = [verb]
-        elif not plans or _is_another_plan(between):
+        elif not plans or _is_another_plan(between, verb[0]):
             plans.append(verb)
     ends = [*(verb.start() for verb in plans[1:]), len(written)]
     return [
@@ -117,8 +117,10 @@ def _before_negation(bare: str, start: int, end: int) -> int:
     return negation.start() if negation else end
 
 
-def _is_another_plan(between: str) -> bool:
+def _is_another_plan(between: str, verb: str) -> bool:
     """Whether a second verb is an action too, rather than the first one's purpose or part of a label."""
     if _PURPOSE.search(between):
         return bool(_ALTERNATIVE.search(between))
-    return not between.strip() or bool(_JOINED.search(between))
+    if not between.strip():
+        return not verb[0].isupper()  # "tap Stop" names a button
+    return bool(_JOINED.search(between))
