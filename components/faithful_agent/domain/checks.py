@@ -14,8 +14,11 @@ class Check:
     passed: bool
 
     def __str__(self) -> str:
-        value, threshold = ("missing" if n is None else f"{round(n, 3):g}" for n in (self.value, self.threshold))
-        return f"{self.name} is {value} (threshold {threshold})"
+        return f"{self.name} is {spelt(self.value)} (threshold {spelt(self.threshold)})"
+
+
+def spelt(number: float | None) -> str:
+    return "missing" if number is None else f"{round(number, 3):g}"
 
 
 def check(name: str, value: float | None, threshold: float, at_most: bool = False) -> Check:

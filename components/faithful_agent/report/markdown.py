@@ -1,47 +1,7 @@
-"""The page that a retraining publishes: its ending, the three models, the gate's checks and the way to MLflow."""
+"""Markdown tables."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
-from urllib.parse import quote
-
-from faithful_agent.report.summary import headline_rows
-
-
-def ending_page(
-    title: str,
-    message: str,
-    link: str | None = None,
-    metrics: Mapping[str, Mapping[str, Any]] | None = None,
-    checks: Sequence[Mapping[str, Any]] = (),
-) -> str:
-    parts = [f"# {title}", _verbatim(message)]
-    if metrics:
-        parts.append(table(["Test split", *metrics, "steps"], headline_rows(metrics)))
-    if checks:
-        rows = [
-            [f"`{check['name']}`", _number(check["value"]), _number(check["threshold"]), _mark(check["passed"])]
-            for check in checks
-        ]
-        parts.append(table(["Check", "value", "threshold", "passed"], rows))
-    if link:
-        parts.append(f"[The run in MLflow]({quote(link, safe=':/#%')})" if link.startswith("http") else _verbatim(link))
-    return "\n\n".join(parts) + "\n"
-
-
-def _verbatim(text: str) -> str:
-    """A message can quote a user's files. No run of backticks in it closes this fence."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text}\n{fence}"
+from collections.abc import Iterable, Sequence
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
-
-
-def _number(value: float | None) -> str:
-    return "missing" if value is None else f"{round(value, 3):g}"
-
-
-def _mark(passed: bool) -> str:
-    return "yes" if passed else "**no**"

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from faithful_agent.retraining import dvc
 from faithful_agent.runners.process import Log
 from faithful_agent.store import workspace
 from faithful_agent.store.atomic import new_folder, write_bytes, write_json
+from faithful_agent.store.git import git
 
 _CHANGED = (workspace.PARAMS, workspace.LOCK, workspace.METRICS)
 _NOTES = "notes.json"
@@ -26,13 +26,13 @@ _DVC = (
 
 def head() -> str:
     """The commit, or nothing before the first one."""
-    return _git("rev-parse", "--verify", "--quiet", "HEAD")
+    return git("rev-parse", "--verify", "--quiet", "HEAD")
 
 
 @contextmanager
 def experiment(name: str, changes: Mapping[str, object], target: str, runner: str, log: Log) -> Iterator[None]:
     """Inside the block the workspace holds its results. It takes the place of this commit's experiment of that name."""
-    _git("update-ref", "-d", f"refs/exps/{head()[:2]}/{head()[2:]}/{name}")  # `dvc exp remove` would take any commit's
+    git("update-ref", "-d", f"refs/exps/{head()[:2]}/{head()[2:]}/{name}")  # `dvc exp remove` would take any commit's
     options = [f"--set-param=++{key}={json.dumps(value)}" for key, value in changes.items()]
     _keep(changes)
     try:
@@ -58,9 +58,9 @@ def recover(log: Log) -> None:
 
 
 def _keep(changes: Mapping[str, object]) -> None:
-    git = {"branch": _git("symbolic-ref", "--quiet", "HEAD"), "commit": head(), "index": _git("write-tree")}
+    where = {"branch": git("symbolic-ref", "--quiet", "HEAD"), "commit": head(), "index": git("write-tree")}
     with new_folder(workspace.BEFORE_EXPERIMENT) as kept:
-        write_json(kept / _NOTES, {**git, "changes": changes})
+        write_json(kept / _NOTES, {**where, "changes": changes})
         for file in _CHANGED:
             if file.exists():
                 write_bytes(kept / file, file.read_bytes())
@@ -70,10 +70,10 @@ def _put_back() -> None:
     """An experiment leaves its own files staged, and HEAD detached if it was killed."""
     kept, notes = workspace.BEFORE_EXPERIMENT, _notes()
     if notes["branch"]:
-        _git("symbolic-ref", "HEAD", notes["branch"])
+        git("symbolic-ref", "HEAD", notes["branch"])
     else:
-        _git("update-ref", "--no-deref", "HEAD", notes["commit"])
-    _git("read-tree", notes["index"])
+        git("update-ref", "--no-deref", "HEAD", notes["commit"])
+    git("read-tree", notes["index"])
     for file in _CHANGED:
         if (kept / file).exists():
             write_bytes(file, (kept / file).read_bytes())
@@ -93,7 +93,3 @@ def _with_changes(changes: Mapping[str, object]) -> Any:
 
 def _notes() -> Any:
     return json.loads((workspace.BEFORE_EXPERIMENT / _NOTES).read_bytes())
-
-
-def _git(*arguments: str) -> str:
-    return subprocess.run(["git", *arguments], capture_output=True, text=True, check=False).stdout.strip()

@@ -12,7 +12,7 @@ from faithful_agent.config.params import Params, load_params
 from faithful_agent.domain.errors import PassingError
 from faithful_agent.domain.secrets import redacted
 from faithful_agent.policy.checkpoint import weights_of
-from faithful_agent.report.markdown import ending_page
+from faithful_agent.report.ending import ending_page
 from faithful_agent.retraining import dvc, experiments, novelty
 from faithful_agent.retraining.jobs import Job, explains_itself, hide_needless_tracebacks, job_for
 from faithful_agent.runners.choice import chosen_runner, wants_gpu

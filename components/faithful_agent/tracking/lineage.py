@@ -1,12 +1,12 @@
 """Where a model came from: the git commit, DVC's hashes, and the MLflow run of each stage, cached or not."""
 
 import os
-import subprocess
 
 from ruamel.yaml import YAML
 
 from faithful_agent.store import workspace
 from faithful_agent.store.digest import digest
+from faithful_agent.store.git import git
 from faithful_agent.tracking.runs import StageRun
 
 
@@ -19,8 +19,8 @@ def tag_output(run: StageRun, stage: str) -> None:
 
 def lineage(run: StageRun) -> dict[str, str]:
     """Tags for a model version. The parameters and dvc.lock go with the run that the version points to."""
-    tags = {"git_commit": _git("rev-parse", "HEAD")}
-    tags["git_dirty"] = str(bool(_git("status", "--porcelain", "--", ".", ":!dvc.lock", ":!reports"))).lower()
+    tags = {"git_commit": git("rev-parse", "HEAD")}
+    tags["git_dirty"] = str(bool(git("status", "--porcelain", "--", ".", ":!dvc.lock", ":!reports"))).lower()
     run.attach_recipe(run.run_id)
     if workspace.LOCK.exists():
         for stage, locked in YAML(typ="safe").load(workspace.LOCK)["stages"].items():
@@ -30,11 +30,3 @@ def lineage(run: StageRun) -> dict[str, str]:
         if stage != "register" and output.exists() and (makers := run.search(stage=stage, output_hash=digest(output))):
             tags[f"run/{stage.replace('@', '.')}"] = makers[0].info.run_id
     return tags
-
-
-def _git(*arguments: str) -> str:
-    """Git's answer; nothing where there is no git, no repository or no commit."""
-    try:
-        return subprocess.run(["git", *arguments], capture_output=True, text=True, check=True).stdout.strip()
-    except (OSError, subprocess.CalledProcessError):
-        return ""
