@@ -101,4 +101,6 @@ def _call(name: str, params: Params, tracked: "StageRun") -> None:
         case ["register"]:
             from faithful_agent.stages.register import stage as register
 
-            register.run(params.registration, tracked)
+            curves = {stage: ws.PLOTS / f"{stage}.csv" for stage in ws.CHECKPOINTS}
+            inputs = ws.tested_datasets(), ws.CHECKPOINTS["rft"], ws.ANSWERS, curves, ws.METRICS
+            register.run(params.registration, *inputs, ws.GATE, ws.REPORT, tracked)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from faithful_agent.report.evaluation import Verdict, write_report
 from faithful_agent.report.summary import print_summary
 from faithful_agent.serving.packaging import packaged
 from faithful_agent.stages.register.gate import quality_checks, size_checks
-from faithful_agent.store import workspace as ws
 from faithful_agent.store.atomic import write_json
 from faithful_agent.store.dataset import read_steps, trained_families
 from faithful_agent.store.screenshots import Screenshots
@@ -25,10 +24,19 @@ from faithful_agent.tracking.registry import Registry
 from faithful_agent.tracking.runs import StageRun
 
 
-def run(settings: Register, tracked: StageRun) -> None:
-    checkpoint, metrics_file, datasets = ws.CHECKPOINTS["rft"], ws.METRICS, ws.tested_datasets()
+def run(
+    settings: Register,
+    datasets: tuple[Path, ...],
+    checkpoint: Path,
+    answers: Mapping[str, Path],
+    curves: Mapping[str, Path],
+    metrics_file: Path,
+    gate_file: Path,
+    report: Path,
+    tracked: StageRun,
+) -> None:
     metrics, weights = json.loads(metrics_file.read_bytes()), weights_of(checkpoint)
-    results = Results.read(datasets, ws.ANSWERS, metrics["rft"]["protocol"])
+    results = Results.read(datasets, answers, metrics["rft"]["protocol"])
     steps = results.steps
     if steps and metrics["rft"]["weights"] != weights:
         raise InputError(f"{metrics_file} was measured on other weights than {checkpoint}; run `dvc repro`")
@@ -54,13 +62,12 @@ def run(settings: Register, tracked: StageRun) -> None:
         "version": version if passed else None,
         "models_tried": models_tried,
     }
-    write_json(ws.GATE, verdict)
+    write_json(gate_file, verdict)
     outcome = f"The gate passed: {settings.name} version {version}" if passed else "The gate refused the RFT model"
     notes = [f"Models tried on this test set: {models_tried}. The more there are, the less a narrow pass means."]
     notes += ["Fixed thresholds are held against the worse end of each interval."] * settings.gate.use_intervals
-    curves = {stage: ws.PLOTS / f"{stage}.csv" for stage in ws.CHECKPOINTS}
-    write_report(ws.REPORT, Verdict(outcome, passed, checks, notes), results, Screenshots(datasets), curves)
-    tracked.attach(ws.GATE, metrics_file, ws.REPORT)
+    write_report(report, Verdict(outcome, passed, checks, notes), results, Screenshots(datasets), curves)
+    tracked.attach(gate_file, metrics_file, report)
     tracked.deliver()
     failures = [str(check) for check in checks if not check.passed]
     print_summary(metrics, failures, f"{settings.name} version {version}", models_tried, tracked.address)
