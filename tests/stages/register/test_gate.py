@@ -10,6 +10,7 @@ from faithful_agent.domain.metrics import judge, summarise
 from faithful_agent.stages.register.gate import quality_checks, size_checks
 from faithful_agent.stages.register.stage import check_test_size
 from faithful_agent.store.dataset import read_steps, trained_families
+from tests.builders import perturb
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +72,16 @@ def test_an_absent_family_is_null_and_fails(scores):
     found = scores(oracle, keep=lambda step: step.family != "removal")
     assert found["families"]["removal"] == {"sr": None, "steps": 0}
     assert failures(found) == {"trap_sr/removal"}
+
+
+def test_controls_are_needed_only_where_they_are_gated(scores, demo, tmp_path):
+    found = scores(oracle, keep=lambda step: step.kind != "control")
+    assert (failures(found), failures(found, control_ratio=0)) == ({"control_sr"}, set())
+    datasets = demo[0], tmp_path / "traps"
+    perturb(*datasets, control_rate=0)
+    check_test_size(Register(gate=Gate(control_steps=0, control_ratio=0)), datasets)
+    with pytest.raises(InputError, match="control_steps is 0"):
+        check_test_size(Register(gate=Gate(control_steps=0)), datasets)
 
 
 @pytest.mark.parametrize("value", [None, float("nan")])

@@ -27,6 +27,7 @@ def quality_checks(metrics: Mapping[str, Mapping[str, Any]], gate: Gate) -> list
     # A check against another measured rate compares like with like, so it takes no interval.
     general, abstention = rft.get("general_sr"), value("over_abstention", rft.get("over_abstention"), at_most=True)
     families = {f"trap_sr/{family}": scores["sr"] for family, scores in rft["families"].items()}
+    control = check("control_sr", rft.get("control_sr"), gate.control_ratio * number("rft", "control_unedited_sr"))
     return [
         at_least("trap_sr", gate.trap_sr),
         *(check(name, value(name, rate), gate.family_sr) for name, rate in families.items()),
@@ -34,7 +35,7 @@ def quality_checks(metrics: Mapping[str, Mapping[str, Any]], gate: Gate) -> list
         at_least("general_sr", gate.general_sr),
         check("general_sr/base", general, number("base", "general_sr") - gate.general_drop_from_base),
         check("general_sr/sft", general, number("sft", "general_sr") - gate.general_drop_from_sft),
-        check("control_sr", rft.get("control_sr"), gate.control_ratio * number("rft", "control_unedited_sr")),
+        *([control] if gate.control_ratio or control.value is not None else []),
         check("over_abstention", abstention, gate.over_abstention, at_most=True),
     ]
 
@@ -52,3 +53,9 @@ def size_checks(test_steps: Iterable[Step], families: Sequence[str], gate: Gate)
         check("general_steps", counts["general"], gate.general_steps),
         check("control_steps", counts["control"], gate.control_steps),
     ]
+
+
+def measurable(gate: Gate) -> Gate:
+    """A rate with nothing to count fails, so each gated rate needs a step even where the gate asks for none."""
+    sizes = ["trap_steps", "family_steps", "general_steps", *(["control_steps"] if gate.control_ratio else [])]
+    return gate.model_copy(update={name: max(getattr(gate, name), 1) for name in sizes})

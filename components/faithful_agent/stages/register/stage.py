@@ -15,7 +15,7 @@ from faithful_agent.progress import say
 from faithful_agent.report.evaluation import Verdict, write_report
 from faithful_agent.report.summary import print_summary
 from faithful_agent.serving.packaging import packaged
-from faithful_agent.stages.register.gate import quality_checks, size_checks
+from faithful_agent.stages.register.gate import measurable, quality_checks, size_checks
 from faithful_agent.store.atomic import write_json
 from faithful_agent.store.dataset import read_steps, trained_families
 from faithful_agent.store.screenshots import Screenshots
@@ -75,7 +75,7 @@ def run(
 
 def check_test_size(settings: Register, datasets: tuple[Path, ...]) -> None:
     """Refuse, before any training, a test split on which no model could pass."""
-    checks = size_checks(read_steps(*datasets, split="test"), trained_families(*datasets), settings.gate)
+    checks = size_checks(read_steps(*datasets, split="test"), trained_families(*datasets), measurable(settings.gate))
     if short := [str(check) for check in checks if not check.passed]:
         problem = f"the test split is too small for any model to pass the gate: {'; '.join(short)}"
         if not settings.allow_small_test_set:
