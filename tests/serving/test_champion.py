@@ -142,6 +142,15 @@ def test_a_failed_command_leaves_the_alias_moved_and_can_be_run_again(client, tm
     assert (tmp_path / "deployed").exists()
 
 
+def test_a_rollbacks_command_is_run_again_as_a_rollback(client, tmp_path):
+    for version in (1, 2, 3):
+        champion().promote(version, equal)
+    with pytest.raises(PassingError, match="promote 2` runs it again, while another rollback would go further back"):
+        champion(after="exit 3").rollback()
+    champion(after="echo $FAITHFUL_AGENT_EVENT $FAITHFUL_AGENT_PREVIOUS_VERSION > told").promote(2, unasked)
+    assert (tmp_path / "told").read_text() == "rollback 3\n"
+
+
 def test_what_is_not_there_is_named(client):
     with pytest.raises(InputError, match="has no version 9"):
         champion().promote(9, unasked, force=True)

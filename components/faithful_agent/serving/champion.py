@@ -43,7 +43,9 @@ class Champion:
             raise InputError(f"no version of {self._name} has the alias `{CANDIDATE}`; name the version to promote")
         tags, champion = self._tags(version), self._holder(CHAMPION)
         if version == champion:
-            self._redeploy("promote", version, tags.get("replaced"))
+            moves = sorted(name for name in tags if name.startswith(f"{CHAMPION}/"))
+            last = json.loads(tags[moves[-1]]) if moves else {"event": "promote", "previous": None}
+            self._redeploy(last["event"], version, last["previous"])
             return f"Version {version} is the champion already."
 
         if not force and tags.get("gate_passed") != "true":
@@ -89,7 +91,7 @@ class Champion:
 
     def _move(self, version: int, event: str, **details: object) -> None:
         record = json.dumps({"event": event, "user": _user(), **details})
-        self._tag(version, **{f"champion/{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}": record})
+        self._tag(version, **{f"{CHAMPION}/{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}": record})
         self._ask(lambda: self._client.set_registered_model_alias(self._name, CHAMPION, str(version)))
 
     def _redeploy(self, event: str, version: int, previous: object) -> None:
@@ -114,6 +116,7 @@ class Champion:
             raise PassingError(
                 f"version {version} is the champion, but promote.after failed with exit code {code}; "
                 f"`faithful-agent promote {version}` runs it again"
+                + ", while another rollback would go further back" * (event == "rollback")
             )
 
     def _holder(self, alias: str) -> int | None:

@@ -1,5 +1,6 @@
 """Scoring models afresh on the same test steps, each with its own prompt."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from faithful_agent.config.params import Params
 from faithful_agent.domain.errors import InputError
 from faithful_agent.domain.metrics import judge, summarise
+from faithful_agent.engine.memory import if_out_of_memory
 from faithful_agent.policy.loading import load_agent
 from faithful_agent.policy.observation import Observation
 from faithful_agent.serving.refs import resolved
@@ -24,7 +26,8 @@ def rescore(refs: Sequence[str], params: Params, datasets: tuple[Path, ...]) -> 
     observations = [Observation.of(step, Screenshots(datasets)) for step in steps]
 
     def scores(ref: str) -> dict[str, Any]:
-        with resolved(ref, params.runtime) as model:
+        gc.collect()  # one model's weights at a time
+        with resolved(ref, params.runtime) as model, if_out_of_memory("free the GPU, or lower predict.batch_size"):
             answers = load_agent(model, params.runtime, params.predict.batch_size).answer(observations, f"score {ref}")
         by_id = {step.id: answer for step, answer in zip(steps, answers, strict=True)}
         return summarise(steps, judge(steps, by_id, params.evaluate.protocol), trained_families(*datasets))
