@@ -168,7 +168,7 @@ runtime:
     image: faithful-agent   # that stages run in
     base_image: null        # for building it; null is the Dockerfile's CUDA image
     network: host           # of the build, and of stages that the stack does not start
-    gpus: auto              # all, none, ids such as [0, 1], or auto: all if this host has an NVIDIA driver
+    gpus: auto              # all, none, ids such as [0, 1], or auto: with an NVIDIA driver, CUDA_VISIBLE_DEVICES or else all
     shm_gb: 16              # this, the GPUs and host IPC go only to the stages that dvc.yaml marks `gpu`
     host_ipc: true          # the host's shared memory, which shm_gb does not limit
     environment: []         # names of further variables to pass on

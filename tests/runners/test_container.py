@@ -7,6 +7,7 @@ import pytest
 
 from faithful_agent.config.params import validate_params
 from faithful_agent.domain.errors import InputError
+from faithful_agent.runners import container
 from faithful_agent.runners.choice import wants_gpu
 from faithful_agent.runners.container import container_options
 from faithful_agent.runners.docker import engine
@@ -41,6 +42,17 @@ def test_only_a_marked_stage_gets_gpus_and_shared_memory():
     assert not {"device_requests", "shm_size", "ipc_mode"} & set(plain)
     assert "device_requests" not in options(True, gpus="none")
     assert plain["user"] == f"{os.getuid()}:{os.getgid()}"
+
+
+@pytest.mark.parametrize(
+    ("visible", "requests"), [(None, [(-1, [])]), ("3, GPU-1f", [(0, ["3", "GPU-1f"])]), ("", []), ("-1", [])]
+)
+def test_auto_gives_the_gpus_that_this_shell_may_use(monkeypatch, tmp_path, visible, requests):
+    monkeypatch.setattr(container, "_DRIVERS", [tmp_path])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert [(each.count, each.device_ids) for each in options(True).get("device_requests", [])] == requests
 
 
 def test_only_known_and_named_variables_go_in(monkeypatch):

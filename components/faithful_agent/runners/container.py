@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ WORKSPACE_LABEL = "faithful-agent.workspace"
 COMMAND_LABEL = "faithful-agent.command"
 
 _STACK_NETWORK = "FAITHFUL_AGENT_NETWORK"
+_DRIVERS = (Path("/proc/driver/nvidia"), Path("/dev/dxg"))  # the second is WSL's
 _PASSED_ON = ("AWS_", "FAITHFUL_AGENT_", "HF_", "MLFLOW_", "NCCL_", "OMP_", "PYTORCH_", "DO_NOT_TRACK")
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy")
 _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
@@ -59,12 +61,18 @@ def home() -> str:
 
 
 def _gpus(settings: Docker) -> DeviceRequest | None:
-    if isinstance(settings.gpus, list):
-        return DeviceRequest(device_ids=[str(gpu) for gpu in settings.gpus], capabilities=[["gpu"]])
-    has_driver = Path("/proc/driver/nvidia").exists() or Path("/dev/dxg").exists()  # the second is WSL's
-    if settings.gpus == "all" or (settings.gpus == "auto" and has_driver):
-        return DeviceRequest(count=-1, capabilities=[["gpu"]])
-    return None
+    gpus = _visible_gpus() if settings.gpus == "auto" else settings.gpus
+    if gpus and isinstance(gpus, list):
+        return DeviceRequest(device_ids=[str(gpu) for gpu in gpus], capabilities=[["gpu"]])
+    return DeviceRequest(count=-1, capabilities=[["gpu"]]) if gpus == "all" else None
+
+
+def _visible_gpus() -> str | list[str]:
+    if not any(path.exists() for path in _DRIVERS):
+        return "none"
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return "all"
+    return list(takewhile(lambda gpu: gpu not in ("", "-1"), visible.replace(" ", "").split(",")))
 
 
 def _environment(runtime: Runtime) -> dict[str, str]:
