@@ -10,7 +10,7 @@ ingest:
   sources:
     # The paper's 3,168 and 832 steps. Four fifths train, which is our split.
     - {path: "gs://gresearch/android_control", sample: {train: 2534, validation: 127, test: 507}}
-    - {path: datasets/aitz, sample: {train: 666, test: 166}}
+    - {path: datasets/aitz, sample: {train: 666, validation: 0, test: 166}}
 perturb:
   rates: {occlusion: 1, removal: 1, goal_shift: 0.3, relabel: 0.5, dialog: 0.3, loading: 0.3, moved: 1}
   max_traps: {android_control: 1207, aitz: 740}

@@ -1,10 +1,15 @@
 import re
 from collections import namedtuple
+from contextlib import nullcontext
 
 import pytest
 
-from faithful_agent.config.params import load_params
+from faithful_agent.config.params import load_params, validate_params
+from faithful_agent.config.runtime import DeepSpeed
+from faithful_agent.domain.errors import InputError
 from faithful_agent.preflight import checks
+from faithful_agent.preflight.devices import Devices
+from faithful_agent.preflight.estimates import Extent, measure, workload
 from faithful_agent.store import workspace as layout
 from tests.builders import ingest
 from tests.workspace import Workspace
@@ -38,7 +43,7 @@ def test_full_tuning_counts_its_saves(check, tmp_path, monkeypatch):
     (tmp_path / "config.json").write_text('{"model_type": "qwen3_vl"}')
     (tmp_path / "model.safetensors").write_bytes(bytes(10**7))
     monkeypatch.setattr(checks.shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(10**8))
-    monkeypatch.setattr(checks, "_devices", lambda runner: "not asked")
+    monkeypatch.setattr(Devices, "of", lambda runner: Devices([], 2, True))
     shared = {"model": {"name": str(tmp_path)}, "runtime": {"vision_cache_gb": 0}}
     assert [check(sft={"tuning": way}, **shared)["disk"].is_problem for way in ("lora", "full")] == [False, True]
 
@@ -53,3 +58,36 @@ def test_one_pass_shows_every_problem(check, tmp_path, monkeypatch):
         "devices",
         "disk",
     ]
+
+
+@pytest.mark.parametrize(
+    ("cards", "gigabytes", "deepspeed", "problem"),
+    [
+        ([], 0.5, {"zero": 2, "processes": 2}, None),
+        ([], 17, {}, "finds no GPU"),
+        ([80, 12], 17, {}, None),
+        ([80, 12], 17, {"zero": 3}, "do not fit on each card"),
+        ([80, 80], 17, {"zero": 2, "processes": 2}, None),
+        ([80], 17, {"zero": 2, "processes": 2}, "processes is 2"),
+    ],
+)
+def test_the_model_is_held_against_the_devices(cards, gigabytes, deepspeed, problem):
+    devices = Devices([("card", size * 2**30) for size in cards], 2, True)
+    with pytest.raises(InputError, match=problem) if problem else nullcontext():
+        devices.check_enough(int(gigabytes * 1e9), DeepSpeed(**deepspeed))
+
+
+@pytest.mark.parametrize("is_there", [True, False])
+def test_deepspeed_is_sought_where_training_runs(check, monkeypatch, is_there):
+    monkeypatch.setattr(Devices, "of", lambda runner: Devices([], 2, is_there))
+    assert check("docker", runtime={"deepspeed": {"zero": 2}})["DeepSpeed"].is_problem is not is_there
+
+
+def test_the_workload_counts_only_what_is_trained_and_warns_of_a_small_test_split():
+    perturb = {"rates": {"occlusion": 1, "moved": 1}, "max_traps": {"log": 2000}, "train_controls": False}
+    params = validate_params({"ingest": {"sources": ["logs"]}, "perturb": perturb, "sft": {"batch_size": 48}})
+    large, small = (workload([Extent(steps, 0)], params) for steps in (4000, 400))
+    assert "2,000 traps and 200 controls; about 100 SFT updates" in large
+    assert ("too small" in large, "too small" in small) == (False, True)
+    shipped = validate_params({})
+    assert "too small" not in workload([measure(shipped.ingest.sources[0], shipped.runtime)], shipped)

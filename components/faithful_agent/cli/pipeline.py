@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from faithful_agent.cli.output import print_json
 from faithful_agent.domain.errors import InputError
 from faithful_agent.store import workspace
 
@@ -93,11 +94,8 @@ def ablate(
 def devices() -> None:
     """Print what training would run on. `check` calls this."""
     from faithful_agent.config.params import load_params
+    from faithful_agent.preflight.devices import Devices
     from faithful_agent.runners.choice import leave_to_container
 
     leave_to_container(["devices"], load_params(workspace.PARAMS), gpu=True)
-    import torch
-
-    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-    gpus = ", ".join(f"{card.name} with {card.total_memory / 2**30:.0f} GiB" for card in cards)
-    print(gpus or f"no GPU, {torch.get_num_threads()} CPU threads")
+    print_json(vars(Devices.here()))

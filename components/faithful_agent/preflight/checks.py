@@ -4,7 +4,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,11 +20,10 @@ from faithful_agent.domain.errors import InputError, PassingError
 from faithful_agent.domain.secrets import redacted
 from faithful_agent.endpoint.client import GREETING, Client
 from faithful_agent.policy.base_model import TINY, pin
+from faithful_agent.preflight.devices import Devices
 from faithful_agent.preflight.estimates import Extent, copies_of_weights, disk_needs, measure, weights_size, workload
 from faithful_agent.retraining.launch import check_server
-from faithful_agent.runners import choice
 from faithful_agent.runners.launcher import check_deepspeed
-from faithful_agent.runners.process import run_process
 from faithful_agent.store.memo import Memo
 from faithful_agent.tracking.connection import DATABASE, configured_uri, connect, patiently
 
@@ -36,23 +35,30 @@ class Finding:
     is_problem: bool = False
 
 
+@dataclass
+class _Weights:
+    size: int = 0
+    disk_needs: list[tuple[Path, float]] = field(default_factory=list)
+
+
 def findings(params: Params, runner: str) -> Iterator[Finding]:
     """A problem stops no later check, so one pass shows them all."""
     params = params.model_copy(update={"runtime": params.runtime.model_copy(update={"outage_seconds": 0})})
     extents: list[Extent] = []
-    for_the_model: list[tuple[Path, float]] = []
+    model = _Weights()
+    devices: list[Devices] = []
     checks: list[tuple[str, Callable[[], str]]] = [
         ("parameters", lambda: f"valid, from the {params.profile} profile"),
         *(("source", partial(_source, source, params, extents)) for source in params.ingest.sources),
-        ("model", lambda: _model(params, for_the_model)),
+        ("model", lambda: _model(params, model)),
         *([("teacher", lambda: _teacher(params))] if params.annotate.annotator == "teacher" else []),
         ("MLflow", lambda: _mlflow(params)),
         ("DVC remote", _remote),
         ("Prefect", _prefect),
-        ("devices", lambda: _devices(runner)),
-        ("DeepSpeed", lambda: _deepspeed(params)),
+        ("devices", lambda: _devices(params, runner, model, devices)),
+        ("DeepSpeed", lambda: _deepspeed(params, devices)),
         ("steps", lambda: workload(extents, params)),
-        ("disk", lambda: _disk([*disk_needs(extents, params), *for_the_model])),
+        ("disk", lambda: _disk([*disk_needs(extents, params), *model.disk_needs])),
     ]
     for subject, check in checks:
         try:
@@ -67,7 +73,7 @@ def _source(source: Source, params: Params, extents: list[Extent]) -> str:
     return f"{name}: {decimal(extent.size)}, about {extent.steps:,} steps"
 
 
-def _model(params: Params, needs: list[tuple[Path, float]]) -> str:
+def _model(params: Params, weights: _Weights) -> str:
     from faithful_agent.policy.loading import check_architecture
 
     model = pin(params.model)
@@ -75,9 +81,10 @@ def _model(params: Params, needs: list[tuple[Path, float]]) -> str:
     if model.name in TINY:
         return model.name
     size, is_here = weights_size(model)
-    needs.append((Path(), size * copies_of_weights(params)))
+    weights.size = size
+    weights.disk_needs.append((Path(), size * copies_of_weights(params)))
     if not is_here:
-        needs.append((Path(hub.HF_HUB_CACHE), size))
+        weights.disk_needs.append((Path(hub.HF_HUB_CACHE), size))
     amount = decimal(size) if size else "an unknown size, which the disk estimate lacks"
     return f"{model.name} at {model.revision}, {amount}" + ("" if is_here else ", to be downloaded")
 
@@ -119,18 +126,16 @@ def _prefect() -> str:
     return check_server() or "no server; `faithful-agent run` needs none"
 
 
-def _devices(runner: str) -> str:
-    """Asked where training will run, which with containers also tries the engine, the image and its GPUs."""
-    done = run_process(["faithful-agent", "devices"], lambda line: None, {choice.VARIABLE: runner})
-    if done.code:
-        raise InputError(done.complaint)
-    return f"{done.last_lines[-1]} ({runner} runner)"
+def _devices(params: Params, runner: str, weights: _Weights, found: list[Devices]) -> str:
+    found.append(devices := Devices.of(runner))
+    devices.check_enough(weights.size, params.runtime.deepspeed)
+    return f"{devices} ({runner} runner)"
 
 
-def _deepspeed(params: Params) -> str:
+def _deepspeed(params: Params, devices: list[Devices]) -> str:
     if not params.runtime.deepspeed.is_on:
         return "off, so one process trains"
-    check_deepspeed(params.runtime.deepspeed)
+    check_deepspeed(params.runtime.deepspeed, is_installed=all(each.has_deepspeed for each in devices))
     return f"ZeRO-{zero_config(params.runtime.deepspeed)['zero_optimization']['stage']}"
 
 

@@ -67,24 +67,30 @@ def _lines(log: Path) -> int:
 
 
 def workload(extents: list[Extent], params: Params) -> str:
-    recorded = sum(extent.steps for extent in extents)
-    traps = round(recorded * _SUITABLE * sum(params.perturb.rates.model_dump().values()))
-    controls = traps if params.perturb.control_rate else 0
-    trained = (recorded + traps + controls) * _train_share(params)
+    perturb, gate = params.perturb, params.registration.gate
+    recorded, (train_share, test_share) = sum(extent.steps for extent in extents), _shares(params)
+    traps = round(recorded * _SUITABLE * sum(getattr(perturb.rates, name) for name in perturb.families(held_out=False)))
+    if len(perturb.max_traps) >= len(params.ingest.sources):
+        traps = min(traps, sum(perturb.max_traps.values()))
+    controls = round(traps * (1 if perturb.train_controls else test_share)) if perturb.control_rate else 0
+    trained = (recorded + traps + controls * perturb.train_controls) * train_share
     updates = math.ceil(params.sft.epochs * trained / params.sft.batch_size)
     rollouts = params.rft.steps * params.rft.batch_size * params.rft.rollouts
+    is_short = recorded * test_share < gate.general_steps or traps * test_share < gate.trap_steps
     return (
         f"about {recorded:,} recorded, {traps:,} traps and {controls:,} controls; about {updates:,} SFT updates; "
         f"{params.rft.steps:,} RFT steps with {rollouts:,} rollouts in all"
-    )
+    ) + ". The test split may be too small for the gate" * is_short
 
 
-def _train_share(params: Params) -> float:
-    demos = [source for source in params.ingest.sources if isinstance(source, DemoSource)]
-    if len(demos) < len(params.ingest.sources):
-        return 1 - params.ingest.validation_share - params.ingest.test_share
-    phones = sum(demo.train_phones + demo.validation_phones + demo.test_phones for demo in demos)
-    return sum(demo.train_phones for demo in demos) / max(phones, 1)
+def _shares(params: Params) -> tuple[float, float]:
+    """Of the training and the test split."""
+    ingest = params.ingest
+    demos = [source for source in ingest.sources if isinstance(source, DemoSource)]
+    if len(demos) < len(ingest.sources):
+        return 1 - ingest.validation_share - ingest.test_share, ingest.test_share
+    phones = max(sum(demo.train_phones + demo.validation_phones + demo.test_phones for demo in demos), 1)
+    return sum(demo.train_phones for demo in demos) / phones, sum(demo.test_phones for demo in demos) / phones
 
 
 def weights_size(model: Model) -> tuple[int, bool]:

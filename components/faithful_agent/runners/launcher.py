@@ -28,8 +28,8 @@ REPORT = "faithful-agent reports: "
 JOB, STOP = "job.json", "stop"
 
 
-def check_deepspeed(settings: DeepSpeed) -> None:
-    if not find_spec("deepspeed"):
+def check_deepspeed(settings: DeepSpeed, is_installed: bool) -> None:
+    if not is_installed:
         raise InputError("runtime.deepspeed needs the extra; install faithful-agent again as faithful-agent[deepspeed]")
     zero_config(settings)
     if settings.hostfile and not Path(settings.hostfile).expanduser().is_file():
@@ -37,7 +37,7 @@ def check_deepspeed(settings: DeepSpeed) -> None:
 
 
 def launch(stage: str, params: Params, log: Callable[[int, Mapping[str, float]], None]) -> None:
-    check_deepspeed(params.runtime.deepspeed)
+    check_deepspeed(params.runtime.deepspeed, is_installed=bool(find_spec("deepspeed")))
     job = (workspace.JOBS / stage).absolute()
     write_bytes(job / STOP, b"")  # for the processes of a try that was killed
     with exclusive(job.with_suffix(".lock"), f"the processes of an earlier {stage}"):
