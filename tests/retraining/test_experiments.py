@@ -10,6 +10,8 @@ import pytest
 
 from faithful_agent.domain.errors import InputError
 from faithful_agent.retraining import dvc, experiments
+from faithful_agent.store import workspace
+from faithful_agent.store.locks import exclusive
 
 PIPELINE = "stages: {only: {cmd: 'echo started $$; cp params.yaml out; sleep ${pause}', params: [pause], outs: [out]}}"
 EDITED = "pause: 0.2  # not committed\n"
@@ -79,3 +81,12 @@ def test_a_killed_experiment_is_undone_unless_the_user_has_edited_since():
     Path(".dvc/tmp/rwlock").unlink()  # DVC would drop it by itself, but only once its dead owner has been reaped
     with experiments.experiment("trial", {"pause": 0}, "only", "local", print):
         assert Path("out").read_text().startswith("pause: 0 ")
+
+
+def test_what_a_killed_ablation_left_is_not_taken_for_the_users_recipe(command):
+    Path("params.yaml").write_text("model: {name: tiny-random}\n")
+    workspace.BEFORE_EXPERIMENT.mkdir(parents=True)
+    with exclusive(workspace.FLOW_LOCK, "an ablation"):
+        assert command("stage", "fingerprint")[0] == 0
+    code, _, said = command("stage", "fingerprint")
+    assert (code, "an ablation was killed here" in said) == (2, True)

@@ -51,7 +51,7 @@ class Ablation:
             raise InputError(f"unknown variant {unknown[0]!r}; choose from {', '.join(VARIANTS)}")
         if not experiments.head():
             raise InputError("DVC's experiments need a commit to start from; run `git commit` here first")
-        self._held.enter_context(exclusive(workspace.LOCKS / "flow", "another run in this workspace", self._log))
+        self._held.enter_context(exclusive(workspace.FLOW_LOCK, "another run in this workspace", self._log))
         self._log("Experiments change params.yaml and put it back, so edit and commit nothing here until this ends.")
         return self
 

@@ -52,7 +52,7 @@ class Retraining:
     def __enter__(self) -> Self:
         hide_needless_tracebacks()
         if workspace.PIPELINE.exists():  # anywhere else, `jobs` refuses and nothing is left behind
-            self._held.enter_context(exclusive(workspace.LOCKS / "flow", "another run in this workspace", self._log))
+            self._held.enter_context(exclusive(workspace.FLOW_LOCK, "another run in this workspace", self._log))
         self._earlier_link = self._link()
         return self
 

@@ -9,7 +9,7 @@ from faithful_agent.config.params import Params
 from faithful_agent.domain.errors import InputError
 from faithful_agent.store import workspace as ws
 from faithful_agent.store.exclusions import read_exclusions
-from faithful_agent.store.locks import exclusive
+from faithful_agent.store.locks import exclusive, is_held
 
 if TYPE_CHECKING:
     from faithful_agent.tracking.runs import StageRun
@@ -32,6 +32,7 @@ def _track(name: str, params: Params) -> None:
     if name == "fingerprint":
         from faithful_agent.stages.fingerprint import stage as fingerprint
 
+        _check_no_ablation_was_killed()
         _check_pipeline_knows(params)
         fingerprint.run(params, ws.EXCLUDED, ws.FINGERPRINTS, ws.RUN_ID)
         return
@@ -51,6 +52,15 @@ def _track(name: str, params: Params) -> None:
     with stage_run(name, {each: settings[each] for each in sections if each in settings}, params.runtime) as tracked:
         _call(name, params, tracked)
         tag_output(tracked, name)
+
+
+def _check_no_ablation_was_killed() -> None:
+    """Its variant would be trained and registered as if it were the user's recipe."""
+    if ws.BEFORE_EXPERIMENT.exists() and not is_held(ws.FLOW_LOCK):
+        raise InputError(
+            f"an ablation was killed here, so {ws.PARAMS} may hold one of its variants; `faithful-agent ablate` or "
+            "`faithful-agent run` puts the workspace back first"
+        )
 
 
 def _check_pipeline_knows(params: Params) -> None:

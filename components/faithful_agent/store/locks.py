@@ -21,3 +21,11 @@ def exclusive(path: Path, holder: str, log: Callable[[str], None] = say) -> Iter
         yield
     finally:
         lock.release()
+
+
+def is_held(path: Path) -> bool:
+    try:
+        with FileLock(path, blocking=False):
+            return False
+    except Timeout:
+        return True

@@ -40,6 +40,7 @@ BEFORE_EXPERIMENT = STATE / "before-experiment"
 JOBS = STATE / "jobs"
 TEACHER_REPLIES = STATE / "teacher"
 LOCKS = STATE / "locks"
+FLOW_LOCK = LOCKS / "flow"
 
 # The output that stands for each stage's result. A step table names its screenshots by their hashes.
 OUTPUTS = {
