@@ -122,7 +122,11 @@ def test_a_source_that_cannot_be_read_costs_no_earlier_report(audit, command, tm
 
 
 def test_what_a_stored_dataset_leaves_out_is_not_scored(audit, tmp_path):
-    lines = [log_line(), log_line(episode="copy", split="test"), log_line(episode="new", split="test", goal="Go online")]
+    lines = [
+        log_line(),
+        log_line(episode="copy", split="test"),
+        log_line(episode="new", split="test", goal="Go online"),
+    ]
     source = write_log(tmp_path / "raw", *lines)
     assert [step.episode for step in ingest(tmp_path / "log", source)] == ["e", "new"]
     assert audit(blind, "--test-only")[1]["general_steps"] == 1

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from faithful_agent.config.params import validate_params
 from faithful_agent.config.runtime import DeepSpeed
 from faithful_agent.config.zero import zero_config
 from faithful_agent.domain.errors import InputError
@@ -44,4 +45,4 @@ def test_a_config_that_cannot_serve_says_why(tmp_path, text, message):
 def test_without_deepspeed_the_extra_is_named(monkeypatch):
     monkeypatch.setattr(launcher, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"faithful-agent\[deepspeed\]"):
-        launcher.check_deepspeed(DeepSpeed(zero=2))
+        launcher.launch("sft", validate_params({"runtime": {"deepspeed": {"zero": 2}}}), print)

@@ -116,7 +116,8 @@ class Champion:
             raise PassingError(
                 f"version {version} is the champion, but promote.after failed with exit code {code}; "
                 f"`faithful-agent promote {version}` runs it again"
-                + ", while another rollback would go further back" * (event == "rollback")
+                + ", while another rollback would go further back"
+                * (event == "rollback")
             )
 
     def _holder(self, alias: str) -> int | None:

@@ -148,7 +148,7 @@ def test_a_server_that_stays_down_fails_the_stage_and_loses_nothing(teach, after
 
 def test_questions_that_crash_a_living_server_take_the_template_unless_many_come_in_a_row(teach, monkeypatch):
     def handle(exchange):
-        if not exchange.images:
+        if exchange.body["messages"] == client.GREETING:
             return exchange.say("Hello")
         return exchange.reply({}, 500) if re.search("phone [34]", exchange.text) else good(exchange)
 

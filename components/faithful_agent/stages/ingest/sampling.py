@@ -32,7 +32,7 @@ def choose(episodes: Iterable[Found], source: PathSource, settings: Ingest, work
 
 
 def _survey(source: PathSource, settings: Ingest, found: Found) -> tuple[float, Split, int] | None:
-    """None for a record that does not parse or a failed episode, which are counted when the source is read in earnest."""
+    """None for an unparseable record or a failed episode, which are counted when the source is read in earnest."""
     try:
         recording = opened(found, source)
     except InputError:
