@@ -12,6 +12,7 @@ from faithful_agent.domain.errors import InputError
 from faithful_agent.retraining import dvc, experiments
 from faithful_agent.store import workspace
 from faithful_agent.store.locks import exclusive
+from tests.builders import ROOT
 
 PIPELINE = "stages: {only: {cmd: 'echo started $$; cp params.yaml out; sleep ${pause}', params: [pause], outs: [out]}}"
 EDITED = "pause: 0.2  # not committed\n"
@@ -84,9 +85,12 @@ def test_a_killed_experiment_is_undone_unless_the_user_has_edited_since():
 
 
 def test_what_a_killed_ablation_left_is_not_taken_for_the_users_recipe(command):
-    Path("params.yaml").write_text("model: {name: tiny-random}\n")
+    Path("params.yaml").write_text(
+        (ROOT / "params.yaml").read_text().replace("HuggingFaceTB/SmolVLM-256M-Instruct", "tiny-random")
+    )
     workspace.BEFORE_EXPERIMENT.mkdir(parents=True)
     with exclusive(workspace.FLOW_LOCK, "an ablation"):
         assert command("stage", "fingerprint")[0] == 0
-    code, _, said = command("stage", "fingerprint")
-    assert (code, "an ablation was killed here" in said) == (2, True)
+    for stage in ("fingerprint", "rft"):  # `dvc repro --downstream` starts anywhere
+        code, _, said = command("stage", stage)
+        assert (code, "an ablation was killed here" in said) == (2, True)

@@ -23,6 +23,7 @@ def check_stage(name: str) -> None:
 
 
 def run_stage(name: str, params: Params) -> None:
+    _check_no_ablation_was_killed()
     # DVC's own lock goes with DVC's process, and a stage whose DVC was killed may still be cleaning up.
     with exclusive(ws.LOCKS / name, f"another run of {name}"):
         _track(name, params)
@@ -32,7 +33,6 @@ def _track(name: str, params: Params) -> None:
     if name == "fingerprint":
         from faithful_agent.stages.fingerprint import stage as fingerprint
 
-        _check_no_ablation_was_killed()
         _check_pipeline_knows(params)
         fingerprint.run(params, ws.EXCLUDED, ws.FINGERPRINTS, ws.RUN_ID)
         return
