@@ -55,6 +55,13 @@ def test_auto_gives_the_gpus_that_this_shell_may_use(monkeypatch, tmp_path, visi
     assert [(each.count, each.device_ids) for each in options(True).get("device_requests", [])] == requests
 
 
+def test_chosen_gpus_are_not_chosen_from_again_inside(monkeypatch, tmp_path):
+    monkeypatch.setattr(container, "_DRIVERS", [tmp_path])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    chosen, every = (options(True, gpus=gpus, environment=["CUDA_VISIBLE_DEVICES"]) for gpus in ("auto", "all"))
+    assert [each["environment"].get("CUDA_VISIBLE_DEVICES") for each in (chosen, every)] == [None, "2,3"]
+
+
 def test_only_known_and_named_variables_go_in(monkeypatch):
     for name in ("MLFLOW_TRACKING_TOKEN", "MY_KEY", "OTHER_KEY", "PREFECT_API_AUTH_STRING", "FAITHFUL_AGENT_RUNNER"):
         monkeypatch.setenv(name, "marked")

@@ -50,6 +50,8 @@ def container_options(command: list[str], params: Params, gpu: bool) -> dict[str
         options |= {"shm_size": int(settings.shm_gb * 2**30), "ipc_mode": "host" if settings.host_ipc else "private"}
     if gpu and (request := _gpus(settings)):
         options["device_requests"] = [request]
+        if settings.gpus == "auto":  # the container numbers the chosen cards anew
+            environment.pop("CUDA_VISIBLE_DEVICES", None)
     else:
         environment["NVIDIA_VISIBLE_DEVICES"] = "void"  # a CUDA image asks for all, and some engines oblige
     return options
