@@ -6,7 +6,7 @@ import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
@@ -79,10 +79,8 @@ class Client:
         return ask()
 
     def _insist(self, messages: object, max_tokens: int, temperature: float) -> Reply:
-        pause, complaint = 0.0, ""
-        for attempt in range(1 + self._connection.retries):
-            self._wait(pause)
-            pause = min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * random.uniform(0.5, 1)
+        complaint = ""
+        for _ in self._attempts():
             try:
                 response, text = self._send({"messages": messages, "temperature": temperature}, max_tokens)
                 if response.status_code == 200:
@@ -92,7 +90,7 @@ class Client:
             except (requests.RequestException, HTTPError, ValueError, RecursionError) as error:
                 complaint = f"{type(error).__name__}: {error!s:.200}"
                 continue
-            complaint = f"{response.status_code} {' '.join(text.split()):.300}"
+            complaint = _complaint(response, text)
             if response.status_code in _BAD_QUESTION and self._has_answered:
                 return Reply(complaint, "failed")
             self._heed(response, complaint)
@@ -104,11 +102,21 @@ class Client:
 
     def _is_up(self) -> bool:
         """A greeting tells a hard question from a dead server, however few questions the memo has left to ask."""
-        try:
-            response, _ = self._send({"messages": GREETING}, max_tokens=1)
-        except (requests.RequestException, HTTPError):
-            return False
-        return response.status_code in (200, *_BAD_QUESTION)
+        for _ in self._attempts():  # it may still be busy with that question, or starting again
+            with suppress(requests.RequestException, HTTPError):
+                response, text = self._send({"messages": GREETING}, max_tokens=1)
+                if response.status_code in (200, *_BAD_QUESTION):
+                    return True
+                self._heed(response, _complaint(response, text))
+        return False
+
+    def _attempts(self) -> Iterator[None]:
+        """Yields when each attempt is due."""
+        pause = 0.0
+        for attempt in range(1 + self._connection.retries):
+            self._wait(pause)
+            yield
+            pause = min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * random.uniform(0.5, 1)
 
     def _send(self, body: Mapping[str, Any], max_tokens: int) -> tuple[requests.Response, str]:
         with self._counting:
@@ -198,6 +206,10 @@ def _headers(connection: Connection) -> dict[str, str]:
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"${connection.key_variable} holds characters that no key has; set it again")
     return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def _complaint(response: requests.Response, text: str) -> str:
+    return f"{response.status_code} {' '.join(text.split()):.300}"
 
 
 def _retry_after(header: str) -> float:

@@ -159,6 +159,19 @@ def test_questions_that_crash_a_living_server_take_the_template_unless_many_come
         teach(handle, {"concurrency": 1}, max_fallback_share=1)
 
 
+def test_a_greeting_waits_for_a_server_that_a_question_left_busy(teach):
+    greeted = []
+
+    def handle(exchange):
+        if exchange.body["messages"] != client.GREETING:
+            return exchange.reply({}, 500) if "phone 4" in exchange.text else good(exchange)
+        greeted.append(time.monotonic())
+        return exchange.reply({}, 429, {"Retry-After": 1}) if len(greeted) == 1 else exchange.say("Hello")
+
+    assert teach(handle, {"concurrency": 1}, max_fallback_share=1)[1]["fell_back"] == 3
+    assert greeted[1] - greeted[0] >= 1
+
+
 def test_the_cap_stops_the_stage_and_the_next_run_goes_on(teach):
     with pytest.raises(InputError, match=r"max_requests \(6\) is reached"):
         teach(good, {"max_requests": 6, "concurrency": 1})
