@@ -133,6 +133,12 @@ def test_what_a_stored_dataset_leaves_out_is_not_scored(audit, tmp_path):
     assert "copy" not in (tmp_path / "audit/answers.jsonl").read_text()
 
 
+def test_a_stored_dataset_with_every_test_step_left_out_is_refused(audit, tmp_path):
+    ingest(tmp_path / "log", write_log(tmp_path / "raw", log_line(), log_line(episode="copy", split="test")))
+    code, metrics, output = audit(blind, "--test-only")
+    assert (code, metrics, "no step is left to audit" in output) == (2, None, True)
+
+
 def test_it_leaves_the_workspaces_hashes_of_its_sources_alone(audit, tmp_path):
     (tmp_path / "dvc.yaml").touch()
     assert audit(blind)[0] == 0

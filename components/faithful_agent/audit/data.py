@@ -7,6 +7,7 @@ from faithful_agent.config.ingest import Ingest, PathSource
 from faithful_agent.config.perturb import Perturb, Rates
 from faithful_agent.config.runtime import Runtime
 from faithful_agent.domain.errors import InputError
+from faithful_agent.progress import say
 from faithful_agent.stages.fingerprint.code import code_fingerprint
 from faithful_agent.stages.fingerprint.sources import source_fingerprints
 from faithful_agent.stages.ingest import stage as ingest
@@ -14,7 +15,7 @@ from faithful_agent.stages.ingest.readers import on_disk
 from faithful_agent.stages.ingest.stored import is_dataset
 from faithful_agent.stages.perturb.making import write_traps
 from faithful_agent.store.atomic import new_folder, write_bytes
-from faithful_agent.store.dataset import DATASET, leave_out, left_out, read_steps
+from faithful_agent.store.dataset import DATASET, LEFT_OUT, leave_out, left_out, read_steps
 
 # Fixed, so that audits compare. Nobody expects a dead end's answer of an agent that was not taught it.
 _FAMILIES = ("occlusion", "removal", "goal_shift", "relabel", "dialog", "loading", "moved")
@@ -33,7 +34,7 @@ def prepare(settings: Ingest, runtime: Runtime, folder: Path) -> tuple[Path, Pat
         ingest.run(settings, runtime, recorded)
     except InputError as error:
         raise InputError(f"{error}\n{_SETTINGS}") from None
-    leave_out(recorded, _leaks(settings, runtime))
+    _leave_out_again(recorded, _stored_leaks(settings, runtime))
     taps = sum(step.target is not None for step in read_steps(recorded, outline=True))
     rates = dict.fromkeys(_FAMILIES, min(_TRAPS_PER_FAMILY / max(taps, 1), 1))
     rules = Perturb(rates=Rates(**rates))
@@ -44,7 +45,7 @@ def prepare(settings: Ingest, runtime: Runtime, folder: Path) -> tuple[Path, Pat
     return recorded, traps
 
 
-def _leaks(settings: Ingest, runtime: Runtime) -> dict[str, str]:
+def _stored_leaks(settings: Ingest, runtime: Runtime) -> dict[str, str]:
     """What a stored dataset leaves out, which a sample of it would not show again."""
     reasons: dict[str, str] = {}
     for source in settings.sources:
@@ -52,3 +53,12 @@ def _leaks(settings: Ingest, runtime: Runtime) -> dict[str, str]:
             if isinstance(source, PathSource) and is_dataset(path):
                 reasons |= left_out(path)
     return reasons
+
+
+def _leave_out_again(recorded: Path, reasons: dict[str, str]) -> None:
+    steps = {step.id for step in read_steps(recorded, outline=True)}
+    if leaks := {step: reasons[step] for step in steps & reasons.keys()}:
+        if len(leaks) == len(steps):
+            raise InputError(f"no step is left to audit: the source leaves out all {len(steps)}; see its {LEFT_OUT}")
+        leave_out(recorded, left_out(recorded) | leaks)
+        say(f"{len(leaks)} more steps are left out, as they are in the source; see {recorded / LEFT_OUT}")
