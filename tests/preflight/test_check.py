@@ -65,6 +65,7 @@ def test_one_pass_shows_every_problem(check, tmp_path, monkeypatch):
     [
         ([], 0.5, {"zero": 2, "processes": 2}, None),
         ([], 17, {}, "finds no GPU"),
+        ([], 17, {"zero": 3, "hostfile": "hosts"}, None),
         ([80, 12], 17, {}, None),
         ([80, 12], 17, {"zero": 3}, "do not fit on each card"),
         ([80, 80], 17, {"zero": 2, "processes": 2}, None),
@@ -91,3 +92,5 @@ def test_the_workload_counts_only_what_is_trained_and_warns_of_a_small_test_spli
     assert ("too small" in large, "too small" in small) == (False, True)
     shipped = validate_params({})
     assert "too small" not in workload([measure(shipped.ingest.sources[0], shipped.runtime)], shipped)
+    tested = validate_params({"ingest": {"sources": [{"path": "logs", "split": "test"}], "test_share": 0}})
+    assert "too small" not in workload([Extent(10_000, 0)], tested)

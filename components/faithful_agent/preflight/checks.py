@@ -136,7 +136,8 @@ def _deepspeed(params: Params, devices: list[Devices]) -> str:
     if not params.runtime.deepspeed.is_on:
         return "off, so one process trains"
     check_deepspeed(params.runtime.deepspeed, is_installed=all(each.has_deepspeed for each in devices))
-    return f"ZeRO-{zero_config(params.runtime.deepspeed)['zero_optimization']['stage']}"
+    stage = zero_config(params.runtime.deepspeed)["zero_optimization"]["stage"]
+    return f"ZeRO-{stage}" + ("" if devices else "; whether it is installed is unknown until the devices answer")
 
 
 def _disk(needs: list[tuple[Path, float]]) -> str:

@@ -45,6 +45,8 @@ class Devices:
 
     def check_enough(self, weights: int, deepspeed: DeepSpeed) -> None:
         """`weights` is in bytes. Each process loads them whole, also under ZeRO."""
+        if deepspeed.hostfile:  # training runs on other hosts
+            return
         used = self.gpus[: deepspeed.processes if deepspeed.is_on else 1]
         if not used and weights > _MOST_FOR_A_CPU:
             raise InputError(

@@ -10,7 +10,7 @@ from pathlib import Path
 from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 from huggingface_hub.errors import HfHubHTTPError
 
-from faithful_agent.config.ingest import DemoSource, Source
+from faithful_agent.config.ingest import DemoSource, PathSource, Source
 from faithful_agent.config.model import Model
 from faithful_agent.config.params import Params
 from faithful_agent.config.runtime import Runtime
@@ -67,19 +67,22 @@ def _lines(log: Path) -> int:
 
 
 def workload(extents: list[Extent], params: Params) -> str:
-    perturb, gate = params.perturb, params.registration.gate
+    sources, perturb, gate = params.ingest.sources, params.perturb, params.registration.gate
     recorded, (train_share, test_share) = sum(extent.steps for extent in extents), _shares(params)
     traps = round(recorded * _SUITABLE * sum(getattr(perturb.rates, name) for name in perturb.families(held_out=False)))
-    if len(perturb.max_traps) >= len(params.ingest.sources):
-        traps = min(traps, sum(perturb.max_traps.values()))
+    caveat = ""
+    if len(perturb.max_traps) >= len(sources) and (cap := sum(perturb.max_traps.values())) < traps:
+        traps, caveat = cap, ", if perturb.max_traps names every source"
     controls = round(traps * (1 if perturb.train_controls else test_share)) if perturb.control_rate else 0
     trained = (recorded + traps + controls * perturb.train_controls) * train_share
     updates = math.ceil(params.sft.epochs * trained / params.sft.batch_size)
     rollouts = params.rft.steps * params.rft.batch_size * params.rft.rollouts
     is_short = recorded * test_share < gate.general_steps or traps * test_share < gate.trap_steps
+    if any(isinstance(each, PathSource) and (each.split == "test" or each.sample.test) for each in sources):
+        is_short = False  # the shares do not size such a test split
     return (
         f"about {recorded:,} recorded, {traps:,} traps and {controls:,} controls; about {updates:,} SFT updates; "
-        f"{params.rft.steps:,} RFT steps with {rollouts:,} rollouts in all"
+        f"{params.rft.steps:,} RFT steps with {rollouts:,} rollouts in all{caveat}"
     ) + ". The test split may be too small for the gate" * is_short
 
 
