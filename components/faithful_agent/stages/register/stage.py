@@ -80,7 +80,7 @@ def check_test_size(settings: Register, datasets: tuple[Path, ...]) -> None:
         problem = f"the test split is too small for any model to pass the gate: {'; '.join(short)}"
         if not settings.allow_small_test_set:
             raise InputError(
-                f"{problem}. Add test episodes, raise perturb.rates, "
+                f"{problem}. Add test episodes, raise perturb.rates (for controls, perturb.control_rate), "
                 "or set register.allow_small_test_set to train anyway"
             )
         say(f"warning: {problem}")
