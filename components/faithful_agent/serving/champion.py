@@ -45,7 +45,7 @@ class Champion:
         if version == champion:
             moves = sorted(name for name in tags if name.startswith(f"{CHAMPION}/"))
             last = json.loads(tags[moves[-1]]) if moves else {"event": "promote", "previous": None}
-            self._redeploy(last["event"], version, last["previous"])
+            self._redeploy(str(last["event"]), version, last["previous"])
             return f"Version {version} is the champion already."
 
         if not force and tags.get("gate_passed") != "true":
