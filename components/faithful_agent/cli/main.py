@@ -1,5 +1,6 @@
 """The `faithful-agent` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+import atexit
 import gc
 import os
 import re
@@ -49,6 +50,7 @@ def main() -> None:
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     gc.set_threshold(100_000)  # at the default, collections take a quarter of the time that importing torch does
+    atexit.register(gc.freeze)  # and the last one, of memory that is about to go anyway, takes seconds
     hold_lifeline()
     try:
         app()
