@@ -11,7 +11,7 @@ def test_it_runs_through_every_stage_and_two_processes_predict_as_one(tmp_path, 
     small = {
         "model": {"name": "tiny-random-qwen3-vl", "precision": "fp32", "max_pixels": 256**2, "max_answer_tokens": 16},
         "ingest": {"sources": [str(shared / "samples")], "test_share": 0.3},
-        "rft": {"steps": 2, "rollouts": 4},
+        "rft": {"steps": 2, "batch_size": 4, "rollouts": 4},
         "register": {"allow_small_test_set": True},
     }
     assert workspace.repro(**small, runtime={"deepspeed": {}}) == set(layout.OUTPUTS)

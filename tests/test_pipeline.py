@@ -27,6 +27,9 @@ print(json.dumps([*model.predict(pandas.DataFrame(rows)).text, *alone.text]))
 class Finished(Workspace):
     def __init__(self, parent):
         super().__init__(parent)
+        self.configure(model={"max_answer_tokens": 48})  # this model seldom ends an answer by itself
+        self.shipped = (self.folder / "params.yaml").read_text()
+        self.run("git", "commit", "--all", "--message", "Shorten the answers")
         self.first_output = self.run("dvc", "repro").stdout
         self.client = mlflow.MlflowClient(*[f"sqlite:///{self.folder / 'mlflow.db'}"] * 2)
         self.first_runs = self.runs()
