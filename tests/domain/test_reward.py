@@ -152,13 +152,14 @@ def test_the_rule_reads_what_people_write(shared):
     cases = [(line["wording"], Action.from_json(line["action"])) for line in lines]
     # The file's waits repeat other steps' words, and its swipes' directions are noisy, so any direction will do.
     kinds = {action.name: [action] for _, action in cases} | {"swipe": [swipe(way, SIZE) for way in DIRECTIONS]}
-    contradicts = {True: [], False: []}
+    own, others = [], []
     for text, truth in cases:
-        for name, examples in kinds.items() if truth.kind != "wait" else ():
-            contradicts[name == truth.name].append(all(consistency(text, each, (), SIZE) == 0 for each in examples))
-    true_pairs, false_pairs = fmean(contradicts[True]), fmean(contradicts[False])
-    print(
-        f"contradictions: {true_pairs:.1%} of {len(contradicts[True])}, {false_pairs:.1%} of {len(contradicts[False])}"
-    )
-    assert true_pairs <= 0.05
-    assert false_pairs >= 0.9
+        if truth.kind != "wait":
+            denied = {name: all(consistency(text, each, (), SIZE) == 0 for each in kinds[name]) for name in kinds}
+            own.append(denied.pop(truth.name))
+            others.append(list(denied.values()))
+    pairs = [each for row in others for each in row]
+    print(f"contradictions: {fmean(own):.1%} of {len(own)}, {fmean(pairs):.1%} of {len(pairs)}")
+    print(f"wordings that contradict all other types: {fmean(map(all, others)):.1%}")
+    assert fmean(own) <= 0.05
+    assert fmean(pairs) >= 0.9
