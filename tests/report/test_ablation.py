@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 from PIL import Image
 
+from faithful_agent.domain.actions import Action
 from faithful_agent.report.ablation import MEASURES, Run, write_ablation
 from faithful_agent.scoring.paired import keyed
+from faithful_agent.store.dataset import read_steps, write_steps
 from faithful_agent.workspace import paths
 from tests.agents import results_of
 from tests.tracking.versions import agent, recorded, store
@@ -43,3 +47,20 @@ def test_each_run_is_paired_with_its_start_and_with_the_first_variant_of_its_see
         ("grpo-0", "guae-0", "-30.0", "0", "30"),
         ("grpo-1", "guae-1", "+0.0", "0", "0"),
     ]
+
+
+def test_a_gain_in_the_choice_of_recovery_is_told_from_one_in_holding_back(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store(recorded())
+    traps = [replace(step, target_gone=step.kind == "trap") for step in read_steps(paths.TRAPS)]
+    write_steps(paths.TRAPS, traps)
+    agents = {"sft": agent(Action("wait"), removal=20), "guae": agent(), "grpo": agent(removal=20)}
+    results = results_of(paths.tested_datasets(), **agents)
+    runs = [
+        Run(name, None if name == "sft" else 0, dict.fromkeys(MEASURES), keyed(results.steps, given.answers))
+        for name, given in results.predictions.items()
+    ]
+    text = write_ablation(paths.ABLATION, runs, results)
+    headings, _, *rows = (line.strip("| ").split(" | ") for line in text[text.index("| Run |") :].splitlines()[:4])
+    shown = [[row[headings.index(name)].split()[0] for name in ("Paired SR", "Held back")] for row in rows]
+    assert shown == [["+20.0", "+0.0"], ["+0.0", "-20.0"]]

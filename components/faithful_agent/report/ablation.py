@@ -21,12 +21,13 @@ MEASURES = {
     "validation": "Validation",
     "trap_sr": "Trap SR",
     "paired_sr": "Paired SR",
+    "held_back": "Held back",
     "held_out_sr": "Held-out SR",
     "general_sr": "General SR",
     "control_sr": "Control SR",
     "over_abstention": "Over-abstention",
 }
-_PAIRED = ("trap_sr", "paired_sr", "general_sr")
+_PAIRED = ("trap_sr", "paired_sr", "held_back", "general_sr")
 _CAVEAT = (
     "In %, the mean and the standard deviation over seeds. All runs start from one SFT checkpoint and meet one test "
     "set, so the spread is that of RFT alone. Choose a recipe by its validation score; the rest are test figures."
