@@ -50,6 +50,24 @@ def test_the_validation_of_the_start_aims_the_first_batch():
     assert blind.count("trap") < 6 < 11 < aimed.count("trap")
 
 
+def test_another_seed_gives_other_steps_fresh_traps_and_tasks():
+    steps = [make_step(index=at, screenshot=f"{at}.png") for at in range(100)]
+    traps = [replace(step, kind="trap", family="absent") for step in steps]
+
+    def drawn(seed):
+        curriculum = Curriculum(
+            traps,
+            Rft(seed=seed),
+            renew=lambda stored, seed: [replace(step, goal=str(seed)) for step in stored],
+            replay=lambda seed, _: replace(steps[0], goal=str(seed)),
+        )
+        own, *_, fresh = batch = curriculum.batch(curriculum.start([]), 1)
+        return [step.id for step in batch], fresh.goal, own.goal
+
+    assert drawn(0) == drawn(0)
+    assert all(one != other for one, other in zip(drawn(0), drawn(1), strict=True))
+
+
 def test_the_stage_asks_fresh_traps_and_own_states_and_heeds_exclusions(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = {"type": "demo", "train_phones": 3, "validation_phones": 0, "test_phones": 0}
