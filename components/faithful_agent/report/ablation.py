@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from faithful_agent.report.markdown import table
 from faithful_agent.report.terms import with_interval
+from faithful_agent.scoring.metrics import METRICS
 from faithful_agent.scoring.paired import Keyed, Pairing
 from faithful_agent.scoring.results import Results
 from faithful_agent.store.atomic import new_folder
@@ -19,13 +20,9 @@ from faithful_agent.workspace import paths
 
 MEASURES = {
     "validation": "Validation",
-    "trap_sr": "Trap SR",
-    "paired_sr": "Paired SR",
-    "held_back": "Held back",
+    **{name: METRICS[name] for name in ("trap_sr", "paired_sr", "held_back")},
     "held_out_sr": "Held-out SR",
-    "general_sr": "General SR",
-    "control_sr": "Control SR",
-    "over_abstention": "Over-abstention",
+    **{name: METRICS[name] for name in ("general_sr", "control_sr", "over_abstention")},
 }
 _PAIRED = ("trap_sr", "paired_sr", "held_back", "general_sr")
 _CAVEAT = (
