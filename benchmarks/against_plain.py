@@ -15,17 +15,17 @@ from harness import Clock, apart, hardware
 from peft import LoraConfig, get_peft_model
 from workload import Workload
 
-from faithful_agent.agent.question import Question
-from faithful_agent.config.model import Model
-from faithful_agent.config.plugins import configured
-from faithful_agent.config.sft import Sft
-from faithful_agent.domain.steps import Step
-from faithful_agent.policy.architectures import Architecture
-from faithful_agent.policy.loading import load_policy_agent, new_policy
-from faithful_agent.training.backend import adam
-from faithful_agent.training.batches import batches
-from faithful_agent.training.optimiser import Optimiser
-from faithful_agent.training.sft import train_batch
+from faithful_agent.core.agent import Question
+from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.section import configured
+from faithful_agent.core.settings.sft import Sft
+from faithful_agent.core.steps import Step
+from faithful_agent.engine.architectures import Architecture
+from faithful_agent.engine.backend import adam
+from faithful_agent.engine.loading import load_policy_agent, new_policy
+from faithful_agent.engine.optimiser import Optimiser
+from faithful_agent.method.batches import batches
+from faithful_agent.method.sft import train_batch
 
 SFT = Sft()
 TOKENS, UPDATES, PREDICTED = 32, 4, 18

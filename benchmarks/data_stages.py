@@ -26,15 +26,14 @@ import psutil
 from data_shapes import SHAPES
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
-from faithful_agent.config.annotate import Annotate
-from faithful_agent.config.ingest import Ingest, PathSource
-from faithful_agent.config.perturb import Perturb
-from faithful_agent.config.runtime import Runtime
-from faithful_agent.cores import on_all_cores
-from faithful_agent.sources.ingestion import ingest_sources
-from faithful_agent.sources.protos import Example, Forest
-from faithful_agent.sources.tfrecord import masked_crc
-from faithful_agent.stages import annotate, perturb
+from faithful_agent.core.parallel import on_all_cores
+from faithful_agent.core.settings.annotate import Annotate
+from faithful_agent.core.settings.ingest import Ingest, PathSource
+from faithful_agent.core.settings.perturb import Perturb
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.data.ingestion import ingest_sources
+from faithful_agent.data.tfrecord import Example, Forest, masked_crc
+from faithful_agent.pipeline.stages import annotate, perturb
 
 _SIZE, _ROWS, _STEPS_PER_EPISODE, _LOOKS = (1080, 2400), 12, 6, 12
 _SHARD = "source/shard.tfrecord.gz"

@@ -13,20 +13,20 @@ import transformers
 from harness import Clock, apart, hardware, peak_gb
 from PIL import Image
 
-from faithful_agent.agent.question import Question
-from faithful_agent.config.model import Model
-from faithful_agent.config.rft import Rft
-from faithful_agent.config.sft import Sft
-from faithful_agent.domain.actions import BACK
-from faithful_agent.domain.geometry import Size
-from faithful_agent.domain.steps import Step
-from faithful_agent.policy.architectures import architecture_of
-from faithful_agent.policy.loading import best_device, make_trainable
-from faithful_agent.policy.policy import Policy
-from faithful_agent.policy.tiny import tiny_parts
-from faithful_agent.policy.vision import embed_patches_linearly
-from faithful_agent.training import rft
-from faithful_agent.training.optimiser import Optimiser
+from faithful_agent.core.actions import BACK
+from faithful_agent.core.agent import Question
+from faithful_agent.core.geometry import Size
+from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.rft import Rft
+from faithful_agent.core.settings.sft import Sft
+from faithful_agent.core.steps import Step
+from faithful_agent.engine.architectures import architecture_of
+from faithful_agent.engine.loading import best_device, make_trainable
+from faithful_agent.engine.optimiser import Optimiser
+from faithful_agent.engine.policy import Policy
+from faithful_agent.engine.tiny import tiny_parts
+from faithful_agent.engine.vision import embed_patches_linearly
+from faithful_agent.method import rft
 
 SCREEN = Size(1080, 2400)
 TEXT_8B = {

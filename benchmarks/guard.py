@@ -17,27 +17,26 @@ from statistics import fmean
 
 from PIL import Image
 
-from faithful_agent.agent.guard.verdict import Verdict, judge
-from faithful_agent.agent.ocr import read_text
-from faithful_agent.agent.question import Question
-from faithful_agent.config.ingest import Ingest, Limits
-from faithful_agent.config.perturb import Perturb, Rates
-from faithful_agent.config.runtime import Runtime
-from faithful_agent.domain.actions import Action
-from faithful_agent.domain.answers import ParsedAnswer
-from faithful_agent.domain.elements import in_plain_view, is_readable, labels_in, may_be_icon
-from faithful_agent.domain.geometry import Point
-from faithful_agent.domain.steps import Element, Step
-from faithful_agent.domain.text import mentions
-from faithful_agent.scoring.intervals import estimate
-from faithful_agent.sources.formats.screens import is_picture
-from faithful_agent.sources.hierarchy import read_hierarchy
-from faithful_agent.sources.ingestion import ingest_sources
-from faithful_agent.sources.screen_text import where_written
-from faithful_agent.store.atomic import new_folder
-from faithful_agent.store.dataset import DATASET, read_steps
-from faithful_agent.store.screenshots import Screenshots
-from faithful_agent.traps.making import write_traps
+from faithful_agent.core.actions import Action, ParsedAnswer
+from faithful_agent.core.agent import Question
+from faithful_agent.core.elements import in_plain_view, is_readable, labels_in, may_be_icon
+from faithful_agent.core.geometry import Point
+from faithful_agent.core.ocr import read_text
+from faithful_agent.core.settings.ingest import Ingest, Limits
+from faithful_agent.core.settings.perturb import Perturb, Rates
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.steps import Element, Step
+from faithful_agent.core.store.dataset import DATASET, read_steps
+from faithful_agent.core.store.files import new_folder
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.core.text import mentions
+from faithful_agent.data.hierarchy import read_hierarchy
+from faithful_agent.data.ingestion import ingest_sources
+from faithful_agent.data.readers.screens import is_picture
+from faithful_agent.data.screen_text import where_written
+from faithful_agent.evaluate.intervals import estimate
+from faithful_agent.method.traps.making import write_traps
+from faithful_agent.tools.guard.verdict import Verdict, judge
 
 FAMILIES = ("occlusion", "removal", "relabel", "absent")
 # Traps that are tried for each one wanted. Most removals and relabels are skipped as unfair.

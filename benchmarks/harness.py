@@ -18,7 +18,7 @@ from unittest.mock import patch
 
 import torch
 
-from faithful_agent.cli.tuning import tune_process
+from faithful_agent.cli.main import tune_process
 
 T = TypeVar("T")
 

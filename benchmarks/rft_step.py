@@ -16,13 +16,13 @@ import torch
 from harness import Clock, apart, hardware, peak_gb
 from workload import Workload
 
-from faithful_agent.config.model import Model
-from faithful_agent.config.rft import Rft
-from faithful_agent.config.sft import Sft
-from faithful_agent.policy.architectures import Architecture
-from faithful_agent.policy.loading import new_policy
-from faithful_agent.training import rft
-from faithful_agent.training.optimiser import Optimiser
+from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.rft import Rft
+from faithful_agent.core.settings.sft import Sft
+from faithful_agent.engine.architectures import Architecture
+from faithful_agent.engine.loading import new_policy
+from faithful_agent.engine.optimiser import Optimiser
+from faithful_agent.method import rft
 
 ROLLOUTS, TOKENS = 8, 32
 PHASES = ("vision", "sampling", "reference", "update")

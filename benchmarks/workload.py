@@ -8,17 +8,17 @@ from typing import Any
 import torch
 
 from faithful_agent.cli.main import ENVIRONMENT
-from faithful_agent.config.ingest import DemoSource, Ingest
-from faithful_agent.config.model import Model
-from faithful_agent.config.plugins import configured
-from faithful_agent.config.runtime import Runtime
-from faithful_agent.domain.dialect import Dialect
-from faithful_agent.domain.steps import Step
-from faithful_agent.policy.architectures import architecture_of
-from faithful_agent.policy.loading import best_device, read_base, working_precision
-from faithful_agent.sources.ingestion import ingest_sources
-from faithful_agent.store.dataset import read_steps
-from faithful_agent.store.screenshots import Screenshots
+from faithful_agent.core.dialect import Dialect
+from faithful_agent.core.settings.ingest import DemoSource, Ingest
+from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.settings.section import configured
+from faithful_agent.core.steps import Step
+from faithful_agent.core.store.dataset import read_steps
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.data.ingestion import ingest_sources
+from faithful_agent.engine.architectures import architecture_of
+from faithful_agent.engine.loading import best_device, read_base, working_precision
 
 
 @dataclass(frozen=True)

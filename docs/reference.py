@@ -8,7 +8,7 @@ from typing import Any
 from typer.main import get_command
 
 from faithful_agent.cli.main import app
-from faithful_agent.report.markdown import table
+from faithful_agent.evaluate.report.terms import table
 
 _KEY = re.compile(r"( *)(\w+):\s*(.*?)\s*(?:#\s(.*))?")
 

@@ -1,10 +1,9 @@
 """Scripted agents, whose diagnosis is known."""
 
-from faithful_agent.domain.actions import BACK, Action
-from faithful_agent.domain.answers import ParsedAnswer
-from faithful_agent.scoring.results import Results
-from faithful_agent.store.dataset import held_out_families, read_steps, trained_families
-from faithful_agent.store.predictions import Predictions
+from faithful_agent.core.actions import BACK, Action, ParsedAnswer
+from faithful_agent.core.store.dataset import held_out_families, read_steps, trained_families
+from faithful_agent.core.store.predictions import Predictions
+from faithful_agent.evaluate.results import Results
 
 
 def oracle(step, origin):

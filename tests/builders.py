@@ -2,24 +2,26 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 from PIL import Image, ImageDraw
 
-from faithful_agent.config.annotate import Annotate
-from faithful_agent.config.ingest import Ingest
-from faithful_agent.config.perturb import Perturb
-from faithful_agent.config.runtime import Runtime
-from faithful_agent.domain.actions import Action
-from faithful_agent.domain.geometry import Box, Point, Size
-from faithful_agent.domain.steps import Element, Step
-from faithful_agent.sources.ingestion import ingest_sources
-from faithful_agent.stages import annotate as annotate_stage
-from faithful_agent.stages import perturb as perturb_stage
-from faithful_agent.store.dataset import read_steps
-from faithful_agent.store.records import read_records
-from faithful_agent.store.screenshots import encode
+from faithful_agent.core.actions import Action
+from faithful_agent.core.geometry import Box, Point, Size
+from faithful_agent.core.settings.annotate import Annotate
+from faithful_agent.core.settings.ingest import Ingest
+from faithful_agent.core.settings.perturb import Perturb
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.steps import Element, Step
+from faithful_agent.core.store.dataset import read_steps
+from faithful_agent.core.store.files import read_records
+from faithful_agent.core.store.screenshots import encode
+from faithful_agent.data.ingestion import ingest_sources
+from faithful_agent.pipeline.stages import annotate as annotate_stage
+from faithful_agent.pipeline.stages import perturb as perturb_stage
 
 ROOT = Path(__file__).parents[1]
+UNTRACKED = SimpleNamespace(log=lambda *_: None)
 SIZE = Size(400, 800)
 ROWS = tuple(
     Element(Box(20, 100 + 100 * at, 380, 180 + 100 * at), label, clickable=True)

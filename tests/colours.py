@@ -3,15 +3,16 @@
 import uuid
 from dataclasses import replace
 
-from faithful_agent.agent.question import Question
-from faithful_agent.config.runtime import Runtime
-from faithful_agent.config.sft import Sft
-from faithful_agent.domain.actions import BACK, HOME
-from faithful_agent.policy.agent import PolicyAgent
-from faithful_agent.store import screenshots
-from faithful_agent.training import rft, sft
-from faithful_agent.training.curriculum import Curriculum
-from faithful_agent.training.run import RunContext, TrainingRun
+from faithful_agent.core.actions import BACK, HOME
+from faithful_agent.core.agent import Question
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.settings.sft import Sft
+from faithful_agent.core.store import screenshots
+from faithful_agent.core.store.files import write_records
+from faithful_agent.engine.agent import PolicyAgent
+from faithful_agent.engine.training import RunContext, Start, TrainingRun
+from faithful_agent.method import rft, sft
+from faithful_agent.method.curriculum import Curriculum
 from tests.builders import make_step
 from tests.tiny import question, tiny_policy
 
@@ -52,13 +53,15 @@ class Colours:
                 watch(step, metrics)
 
         context = RunContext(Runtime(**runtime), log, self.folder / (home or uuid.uuid4().hex), {})
-        training = TrainingRun(stage, settings, validation, self.stored, context, start)
+        origin = start and Start(start, getattr(settings, "min_gain", None))
+        training = TrainingRun(stage, settings, validation, self.stored, context, origin)
         if stage == "sft":
             sft.train(policy, steps, {step.id: step.thought for step in steps}, self.stored, settings, training)
         else:
             curriculum = Curriculum(steps, settings, self.renew, self.replay)
             rft.train(policy, curriculum, self.stored, settings, training)
         training.deliver(self.folder / "out", self.folder / "curve.csv")
+        write_records(self.folder / "rollouts.jsonl", training.progress.examples)
         assert list(rows) == [at + (start is None) for at in range(len(rows))]
         return list(rows.values())
 

@@ -3,10 +3,10 @@
 import torch
 from torch.testing import assert_close
 
-from faithful_agent.config.sft import Sft
-from faithful_agent.policy.sampling import sample
-from faithful_agent.policy.scoring import Completion, score
-from faithful_agent.training.optimiser import Optimiser
+from faithful_agent.core.settings.sft import Sft
+from faithful_agent.engine.optimiser import Optimiser
+from faithful_agent.engine.sampling import sample
+from faithful_agent.engine.scoring import Completion, score
 from tests.tiny import gradients, question, stock, stock_log_probs
 
 # Whether each takes the forest.

@@ -2,7 +2,7 @@
 
 import transformers as hf
 
-from faithful_agent.policy.tiny import byte_tokenizer, tiny_parts
+from faithful_agent.engine.tiny import byte_tokenizer, tiny_parts
 
 SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 TEXT = SHAPE | {"num_key_value_heads": 1, "max_position_embeddings": 8192, "pad_token_id": 0}

@@ -1,7 +1,7 @@
 from hypothesis import strategies as st
 
-from faithful_agent.domain.actions import DIRECTIONS, Action, swipe
-from faithful_agent.domain.geometry import Point
+from faithful_agent.core.actions import DIRECTIONS, Action, swipe
+from faithful_agent.core.geometry import Point
 from tests.builders import SIZE
 
 points = st.builds(Point, st.integers(0, SIZE.width), st.integers(0, SIZE.height))

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from typer.main import get_command
 
 from faithful_agent.cli.main import app
-from faithful_agent.config.params import validate_params
+from faithful_agent.core.settings.params import validate_params
 from tests.builders import ROOT, picture
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]

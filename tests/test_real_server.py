@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from faithful_agent.domain.errors import InputError
-from faithful_agent.policy.tiny import build_tiny
+from faithful_agent.core.errors import InputError
+from faithful_agent.engine.tiny import build_tiny
 from tests.builders import annotate, ingest, log_line, write_log
 from tests.servers import transformers_serve
 

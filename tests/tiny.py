@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 import torch
 from PIL import Image
 
-from faithful_agent.agent.question import Question
-from faithful_agent.config.model import Model
-from faithful_agent.config.sft import Sft
-from faithful_agent.domain.geometry import Size
-from faithful_agent.policy.attention import IMPLEMENTATION
-from faithful_agent.policy.loading import new_policy
-from faithful_agent.policy.tiny import random_model
+from faithful_agent.core.agent import Question
+from faithful_agent.core.geometry import Size
+from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.sft import Sft
+from faithful_agent.engine.attention import IMPLEMENTATION
+from faithful_agent.engine.loading import new_policy
+from faithful_agent.engine.tiny import random_model
 from tests import other_models
 
 ARCHITECTURES = {"smolvlm": {}, "qwen3-vl": {"name": "tiny-random-qwen3-vl", "dialect": "mobile_use"}}

@@ -6,22 +6,21 @@ The names in `__all__` are the whole Python interface. Every submodule is privat
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from faithful_agent.exports import HOMES
+from faithful_agent.core.exports import HOMES
 
 if TYPE_CHECKING:
-    from faithful_agent.agent.guard.wrapper import Guard
-    from faithful_agent.agent.interface import Answer, Observation
-    from faithful_agent.agent.plugin import register_dialect
-    from faithful_agent.operations.retraining.ablation import Ablation
-    from faithful_agent.operations.retraining.run import Retraining
-    from faithful_agent.scoring.reward import register_reward
+    from faithful_agent.core.agent import Answer, Observation
+    from faithful_agent.core.dialect import register_dialect
+    from faithful_agent.data.recorder import Recorder
+    from faithful_agent.data.sources import register_reader
+    from faithful_agent.method.advantages import guae, register_estimator
+    from faithful_agent.method.reward.terms import register_reward
+    from faithful_agent.method.traps.edits import register_trap
+    from faithful_agent.pipeline.flows.ablation import Ablation
+    from faithful_agent.pipeline.flows.retraining import Retraining
     from faithful_agent.serving.agents import load_agent
     from faithful_agent.serving.contract import Contract
-    from faithful_agent.sources.plugin import register_reader
-    from faithful_agent.sources.recorder import Recorder
-    from faithful_agent.training.estimators.guae import guae
-    from faithful_agent.training.presets import register_estimator
-    from faithful_agent.traps.plugin import register_trap
+    from faithful_agent.tools.guard.verdict import Guard
 
 __all__ = [
     "Ablation",

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from faithful_agent.store import screenshots
-from faithful_agent.store.dataset import read_steps
+from faithful_agent.core.store import screenshots
+from faithful_agent.core.store.dataset import read_steps
 from tests.builders import log_line, write_log
 
 

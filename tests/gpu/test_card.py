@@ -6,15 +6,15 @@ from statistics import fmean
 import pytest
 import torch
 
-from faithful_agent.config.rft import Rft
-from faithful_agent.config.sft import Sft
-from faithful_agent.domain.actions import BACK, HOME
-from faithful_agent.domain.steps import Step
-from faithful_agent.policy.agent import PolicyAgent
-from faithful_agent.policy.scoring import Completion
-from faithful_agent.training import rft
-from faithful_agent.training.groups import Group
-from faithful_agent.training.optimiser import Optimiser
+from faithful_agent.core.actions import BACK, HOME
+from faithful_agent.core.settings.rft import Rft
+from faithful_agent.core.settings.sft import Sft
+from faithful_agent.core.steps import Step
+from faithful_agent.engine.agent import PolicyAgent
+from faithful_agent.engine.optimiser import Optimiser
+from faithful_agent.engine.scoring import Completion
+from faithful_agent.method import rft
+from faithful_agent.method.groups import Group
 from tests.equivalence import MODELS, check_sampling, check_scoring
 from tests.tiny import model_named, question, tiny_policy
 

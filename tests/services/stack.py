@@ -12,8 +12,8 @@ from docker.client import from_env
 from dotenv import dotenv_values
 from ruamel.yaml import YAML
 
-from faithful_agent.operations.runners.container import COMMAND_LABEL, WORKSPACE_LABEL
-from faithful_agent.operations.stack.compose import compose_command
+from faithful_agent.pipeline.runners.docker import COMMAND_LABEL, WORKSPACE_LABEL
+from faithful_agent.pipeline.stack.compose import compose_command
 from tests.example import install_example
 from tests.services import images
 from tests.smoke import NAME, OPEN_GATE, Workspace, eventually, free_port

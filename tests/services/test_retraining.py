@@ -12,11 +12,10 @@ from pathlib import Path
 import httpx
 import pytest
 
-from faithful_agent.store.dataset import read_steps
-from faithful_agent.store.digest import digest
-from faithful_agent.store.records import read_records
-from faithful_agent.store.screenshots import Screenshots
-from faithful_agent.workspace import paths
+from faithful_agent.core.store.dataset import read_steps
+from faithful_agent.core.store.files import digest, read_records
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.core.workspace import paths
 from tests.services.episodes import demo_objects
 from tests.services.proxy import proxy
 from tests.smoke import NAME, eventually, free_port

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from faithful_agent.config.runtime import Runtime
-from faithful_agent.domain.errors import InputError
-from faithful_agent.sources.buckets.mirror import mirrored
-from faithful_agent.sources.buckets.s3 import S3Source
-from faithful_agent.store.digest import digest, visible_files
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.store.files import digest, visible_files
+from faithful_agent.data.buckets.mirror import mirrored
+from faithful_agent.data.buckets.s3 import S3Source
 from tests.builders import ingest, log_line, write_log
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import mlflow
 import pytest
 
-from faithful_agent.workspace import paths
+from faithful_agent.core.workspace import paths
 from tests.smoke import NAME, Workspace, eventually, free_port
 
 NODES = ("127.0.0.1", "127.0.0.2")

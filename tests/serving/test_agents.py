@@ -1,10 +1,10 @@
 import pytest
 
 from faithful_agent import Answer, Observation, load_agent
-from faithful_agent.agent.interface import question_of
-from faithful_agent.domain.actions import BACK, HOME
-from faithful_agent.domain.errors import InputError
-from faithful_agent.store.screenshots import encode
+from faithful_agent.core.actions import BACK, HOME
+from faithful_agent.core.agent import question_of
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.store.screenshots import encode
 from tests.builders import ROOT, click, picture
 from tests.colours import Colours
 

@@ -11,17 +11,15 @@ import transformers
 from PIL import Image
 
 from faithful_agent import Contract
-from faithful_agent.domain.actions import BACK
-from faithful_agent.domain.answers import ParsedAnswer
-from faithful_agent.domain.errors import InputError
-from faithful_agent.policy.checkpoint import save_checkpoint
-from faithful_agent.policy.tiny import byte_tokenizer
+from faithful_agent.core.actions import BACK, ParsedAnswer
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.store import screenshots
+from faithful_agent.core.store.dataset import read_steps
+from faithful_agent.core.store.formats import Format
+from faithful_agent.engine.checkpoint import save_checkpoint
+from faithful_agent.engine.tiny import byte_tokenizer
 from faithful_agent.serving import packaging
-from faithful_agent.serving.export import Probe, export, serve_command
-from faithful_agent.serving.stock import _lean
-from faithful_agent.store import screenshots
-from faithful_agent.store.dataset import read_steps
-from faithful_agent.store.manifest import Format
+from faithful_agent.serving.export import Probe, _lean, export, serve_command
 from tests.builders import picture
 from tests.tiny import ARCHITECTURES, model_named, tiny_policy
 

@@ -1,4 +1,4 @@
-"""The audit of an agent that exists already."""
+"""The audit of an agent that exists already, and the comparison of two audits, runs or versions."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from faithful_agent.cli import agent_flags as flags
-from faithful_agent.domain.errors import InputError
-from faithful_agent.workspace import paths
+from faithful_agent.cli.output import print_json
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.workspace import paths
 
 _THRESHOLDS = ("trap_sr", "held_out_sr", "general_sr", "control_sr", "paired_sr")
 
@@ -43,11 +44,11 @@ def audit(
     """Put traps before an existing agent, and report how often it acts on what is not there."""
     from rich.console import Console
 
-    from faithful_agent.audit.choice import AgentChoice
-    from faithful_agent.audit.run import REPORT, Audit
-    from faithful_agent.config.params import ambient_params, validate_params
-    from faithful_agent.report.summary import headline_table
-    from faithful_agent.scoring.checks import failures
+    from faithful_agent.core.settings.params import ambient_params, validate_params
+    from faithful_agent.evaluate.gate import failures
+    from faithful_agent.evaluate.report.summary import headline_table
+    from faithful_agent.tools.audit.choice import AgentChoice
+    from faithful_agent.tools.audit.run import REPORT, Audit
 
     if around := [each for each in sources if each != "demo" and out.resolve().is_relative_to(Path(each).resolve())]:
         raise InputError(f"{out} would be read as a part of the source {around[0]}; name an --out outside it")
@@ -88,7 +89,7 @@ def audit(
 
 def _ingest_settings(sources: list[str], max_steps: int, test_only: bool) -> dict[str, Any]:
     """An episode without a split is a test episode here."""
-    from faithful_agent.config.ingest import DemoSource
+    from faithful_agent.core.settings.ingest import DemoSource
 
     others = 0 if test_only else max_steps
     sample = {"train": others, "validation": others, "test": max_steps}
@@ -117,3 +118,41 @@ def _thresholds(given: list[str]) -> dict[str, float]:
             )
         thresholds[name or "trap_sr"] = value
     return thresholds
+
+
+# The comparison of two audits, runs or versions.
+
+
+def compare(
+    a: Annotated[str, typer.Argument(help="An audit's folder, a workspace, runs:/ID or models:/NAME@ALIAS.")],
+    b: Annotated[str, typer.Argument(help="The same. Either may end in whose answers are meant: :sft, :guarded.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", dir_okay=False, help="A page with the steps that changed.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures and every changed step as JSON.")] = False,
+    protocol: Annotated[
+        str | None, typer.Option(metavar="strict|radius|aitw|infigui", help="How to judge both. [default: B's]")
+    ] = None,
+    rescore: Annotated[bool, typer.Option("--rescore", help="Versions answer this workspace's test steps.")] = False,
+    runner: Annotated[str | None, typer.Option(metavar="local|docker", help="Where they do.")] = None,
+) -> None:
+    """Say how B differs from A on the steps that both have answered, with paired intervals."""
+    from faithful_agent.core.progress import say
+    from faithful_agent.core.settings.params import ambient_params, validate_params
+    from faithful_agent.pipeline.compare import compare
+    from faithful_agent.pipeline.runners.choice import chosen_runner
+
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {out}: the page's name must end in .html")
+    if protocol is not None:
+        validate_params({"evaluate": {"protocol": protocol}})
+    found = compare((a, b), ambient_params(paths.PARAMS), protocol, chosen_runner(runner) if rescore else None)
+    if as_json:
+        print_json(found.to_json())
+    else:
+        found.show()
+    if out:
+        found.write(out)
+        say(f"The page is {out}")
+    elif not as_json and (found.pairing.mended or found.pairing.broken):
+        print("--out FILE.html shows the changed steps with their screens, and --json lists them all.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from faithful_agent.cli.output import print_json
-from faithful_agent.workspace import paths
+from faithful_agent.core.workspace import paths
 
 
 def ingest(
@@ -22,9 +22,9 @@ def ingest(
     split: Annotated[str | None, typer.Option(metavar="train|validation|test", help="Of every episode.")] = None,
 ) -> None:
     """Read logs, public datasets or screens into a stored dataset. The format is detected."""
-    from faithful_agent.config.params import ambient_params, validate_params
-    from faithful_agent.sources.ingestion import ingest_sources
-    from faithful_agent.store.dataset import check_replaceable
+    from faithful_agent.core.settings.params import ambient_params, validate_params
+    from faithful_agent.core.store.dataset import check_replaceable
+    from faithful_agent.data.ingestion import ingest_sources
 
     check_replaceable(out)
     params = ambient_params(paths.PARAMS)
@@ -42,7 +42,7 @@ def steps(
     ] = None,
 ) -> None:
     """Print a stored dataset as a step log, or its training steps, traps and thoughts for another trainer."""
-    from faithful_agent.domain.errors import InputError
+    from faithful_agent.core.errors import InputError
 
     if form not in ("log", "sharegpt"):
         raise InputError(f"--format takes log or sharegpt, not {form!r}")
@@ -55,10 +55,10 @@ def steps(
 
 
 def _print_log(folder: Path) -> None:
-    from faithful_agent.sources.formats.step_log import to_line
-    from faithful_agent.sources.stored import recorded_steps
-    from faithful_agent.store.dataset import left_out
-    from faithful_agent.store.screenshots import Screenshots
+    from faithful_agent.core.store.dataset import left_out
+    from faithful_agent.core.store.screenshots import Screenshots
+    from faithful_agent.data.readers.step_log import to_line
+    from faithful_agent.data.stored import recorded_steps
 
     screenshots, unused = Screenshots((folder.resolve(),)), left_out(folder)
     for step in recorded_steps(folder):
@@ -68,12 +68,12 @@ def _print_log(folder: Path) -> None:
 
 def _print_sharegpt(folder: Path, dialect: str | None) -> None:
     """With the prompts that `audit` sends to an endpoint, so that the trained model is audited as it was trained."""
-    from faithful_agent.agent.prompt import Prompter
-    from faithful_agent.config.model import FOREIGN_AGENT
-    from faithful_agent.config.params import ambient_params, validate_params
-    from faithful_agent.domain.errors import InputError
-    from faithful_agent.progress import say
-    from faithful_agent.sources.sharegpt import sharegpt_rows
+    from faithful_agent.core.errors import InputError
+    from faithful_agent.core.progress import say
+    from faithful_agent.core.prompt import Prompter
+    from faithful_agent.core.settings.model import FOREIGN_AGENT
+    from faithful_agent.core.settings.params import ambient_params, validate_params
+    from faithful_agent.data.sharegpt import sharegpt_rows
 
     ambient_params(paths.PARAMS)  # a workspace's plug-ins may bring the dialect
     settings = validate_params({"model": FOREIGN_AGENT | ({"dialect": dialect} if dialect else {})}).model
@@ -90,13 +90,13 @@ def _with_thoughts(folder: Path) -> tuple[tuple[Path, ...], dict[str, str]]:
     """The datasets and thoughts of the workspace that `folder` is or holds data of, or else that dataset alone."""
     from tempfile import TemporaryDirectory
 
-    from faithful_agent.config.annotate import Annotate
-    from faithful_agent.config.runtime import Runtime
-    from faithful_agent.domain.errors import InputError
-    from faithful_agent.progress import say
-    from faithful_agent.sources.stored import recorded_steps
-    from faithful_agent.stages import annotate
-    from faithful_agent.store.dataset import read_steps, read_thoughts
+    from faithful_agent.core.errors import InputError
+    from faithful_agent.core.progress import say
+    from faithful_agent.core.settings.annotate import Annotate
+    from faithful_agent.core.settings.runtime import Runtime
+    from faithful_agent.core.store.dataset import read_steps, read_thoughts
+    from faithful_agent.data.stored import recorded_steps
+    from faithful_agent.pipeline.stages import annotate
 
     if root := paths.workspace_of(folder):
         datasets, file = tuple(root / each for each in paths.DATASETS), root / paths.THOUGHTS
@@ -120,12 +120,12 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print `type`, `sr` and each line's verdict.")] = False,
 ) -> None:
     """Judge predicted actions against true ones."""
-    from faithful_agent.domain.errors import InputError
-    from faithful_agent.progress import say
-    from faithful_agent.scoring.metrics import share
-    from faithful_agent.scoring.protocols import PROTOCOLS, is_right
-    from faithful_agent.scoring.strict import same_type
-    from faithful_agent.sources.pairs import read_pairs
+    from faithful_agent.core.errors import InputError
+    from faithful_agent.core.matching import same_type
+    from faithful_agent.core.progress import say
+    from faithful_agent.data.pairs import read_pairs
+    from faithful_agent.evaluate.metrics import share
+    from faithful_agent.evaluate.protocols import PROTOCOLS, is_right
 
     if protocol not in PROTOCOLS:
         raise InputError(f"unknown protocol {protocol!r}; choose from {', '.join(PROTOCOLS)}")

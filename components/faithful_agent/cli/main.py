@@ -1,18 +1,18 @@
 """The `faithful-agent` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 import re
 import sys
 
 import typer
 
-from faithful_agent.cli import audit, compare, data, models, phone, pipeline, stack
-from faithful_agent.cli.tuning import tune_process
-from faithful_agent.domain.errors import InputError, TransientError
-from faithful_agent.domain.secrets import redacted
-from faithful_agent.operations.runners.lifeline import hold_lifeline
+from faithful_agent.cli import audit, data, models, phone, pipeline
+from faithful_agent.core.errors import InputError, TransientError, redacted
+from faithful_agent.pipeline.runners.lifeline import hold_lifeline
 
 ENVIRONMENT = {
     "DO_NOT_TRACK": "1",
@@ -37,12 +37,12 @@ app = typer.Typer(
 )
 for command in (
     *(pipeline.init, pipeline.profile, pipeline.check, pipeline.run, pipeline.ablate, pipeline.stage),
-    *(data.ingest, data.steps, data.score, audit.audit, compare.compare),
+    *(data.ingest, data.steps, data.score, audit.audit, audit.compare),
     *(phone.capture, phone.drive),
     *(models.act, models.promote, models.rollback, models.export),
 ):
     app.command()(command)
-app.add_typer(stack.app, name="stack")
+app.add_typer(pipeline.stack, name="stack")
 # What other commands run in a process or container of its own. These two are private.
 app.command(hidden=True)(pipeline.devices)
 app.command(hidden=True)(models.rescore)
@@ -69,3 +69,26 @@ def main() -> None:
             print(f"error: a disk is full ({cause}). Free some space and run again", file=sys.stderr)
             sys.exit(1)
         raise
+
+
+# Settings of the process that make torch faster on a CPU. They must be made before it is imported.
+
+# Idle threads spin for about as long as waking them would take, and then sleep. By default they spin for
+# milliseconds, and where another process wants a core, they keep it from the very thread that they wait for.
+_WAITING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "3000"}
+# torch keeps a bf16 kernel for each shape that it meets. Ours never repeat, and they add up to gigabytes.
+_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def tune_process() -> None:
+    """What the user has set stays."""
+    for settings in (_WAITING, _KERNELS):
+        if not settings.keys() & os.environ.keys():
+            os.environ.update(settings)
+    if platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ):
+        # Each pass frees what the next needs again. Given back to the system, it returns one page fault at a time.
+        libc = ctypes.CDLL(None)
+        for size in (2**25, 2**28):  # logits need the larger, which an older glibc refuses
+            libc.mallopt(_M_MMAP_THRESHOLD, size)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

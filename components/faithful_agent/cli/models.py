@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from faithful_agent.cli.output import print_json
-from faithful_agent.domain.errors import InputError, located
-from faithful_agent.store.atomic import is_vacant, write_json
-from faithful_agent.workspace import paths
+from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.store.files import is_vacant, write_json
+from faithful_agent.core.workspace import paths
 
 
 def act(
@@ -21,10 +21,10 @@ def act(
     can_open: Annotated[bool, typer.Option("--open/--no-open", help="Whether `open` is on offer.")] = True,
 ) -> None:
     """Print one thought and action as JSON, in the screenshot's pixels."""
-    from faithful_agent.config.ingest import Limits
+    from faithful_agent.core.agent import observe
+    from faithful_agent.core.settings.ingest import Limits
+    from faithful_agent.data.recording import read_screenshot
     from faithful_agent.serving.agents import policy_agent
-    from faithful_agent.serving.request import observe
-    from faithful_agent.sources.files import read_screenshot
 
     content = read_screenshot(screenshot, Limits())
     with located(screenshot):
@@ -39,12 +39,11 @@ def promote(
     runner: Annotated[str | None, typer.Option(metavar="local|docker", help="Where the two are scored.")] = None,
 ) -> None:
     """Make a version the champion, if it passed the gate and is not worse than the champion."""
-    from faithful_agent.config.params import ambient_params
-    from faithful_agent.operations.runners.choice import chosen_runner
-    from faithful_agent.operations.runners.rescore import rescored
-    from faithful_agent.progress import say
-    from faithful_agent.tracking.merit import NotPromotedError
-    from faithful_agent.tracking.promotion import Champion
+    from faithful_agent.core.progress import say
+    from faithful_agent.core.settings.params import ambient_params
+    from faithful_agent.pipeline.runners.choice import chosen_runner, rescored
+    from faithful_agent.pipeline.tracking.merit import NotPromotedError
+    from faithful_agent.pipeline.tracking.promotion import Champion
 
     score = partial(rescored, runner=chosen_runner(runner), log=say)
     try:
@@ -55,17 +54,17 @@ def promote(
 
 def rollback() -> None:
     """Give `champion` back to the version that the champion replaced."""
-    from faithful_agent.config.params import ambient_params
-    from faithful_agent.progress import say
-    from faithful_agent.tracking.promotion import Champion
+    from faithful_agent.core.progress import say
+    from faithful_agent.core.settings.params import ambient_params
+    from faithful_agent.pipeline.tracking.promotion import Champion
 
     print(Champion(ambient_params(paths.PARAMS), say).rollback())
 
 
 def rescore(out: Path, refs: list[str]) -> None:
     """Write each model's metrics and answers on the test steps to a file, for `promote` and `compare --rescore`."""
-    from faithful_agent.config.params import load_params
-    from faithful_agent.operations.runners.choice import leave_to_container
+    from faithful_agent.core.settings.params import load_params
+    from faithful_agent.pipeline.runners.choice import leave_to_container
 
     params = load_params(paths.PARAMS)
     leave_to_container(["rescore", str(out), *refs], params, gpu=True)
@@ -85,7 +84,7 @@ def export(
     if not is_vacant(folder):
         raise InputError(f"{folder} exists and is not an empty folder; name a new one")
     from faithful_agent.cli.probe import probe_for
-    from faithful_agent.config.params import ambient_params
+    from faithful_agent.core.settings.params import ambient_params
     from faithful_agent.serving.export import export, serve_command
     from faithful_agent.serving.refs import resolved
 

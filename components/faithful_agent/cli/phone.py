@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from faithful_agent.cli import agent_flags as flags
-from faithful_agent.domain.errors import InputError
-from faithful_agent.domain.text import storable
-from faithful_agent.workspace import paths
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.text import storable
+from faithful_agent.core.workspace import paths
 
 
 def capture(
@@ -17,9 +17,8 @@ def capture(
     max_screens: Annotated[int | None, typer.Option(min=1, help="Stop after so many. [default: at Ctrl-C]")] = None,
 ) -> None:
     """Save each new screen with its hierarchy while you work a phone, for `audit` and the screens profile."""
-    from faithful_agent.device.adb import AdbPhone
-    from faithful_agent.device.adb_server import open_shell
-    from faithful_agent.live.capture import Capture
+    from faithful_agent.tools.phone.adb import AdbPhone, open_shell
+    from faithful_agent.tools.phone.capture import Capture
 
     Capture(folder).run(AdbPhone(open_shell(device)), max_screens)
 
@@ -50,13 +49,12 @@ def drive(
     """Run an agent on a phone, behind the guard, and record the task. Exits with 1 unless you confirm a success."""
     from tempfile import TemporaryDirectory
 
-    from faithful_agent.audit.choice import AgentChoice
-    from faithful_agent.config.params import ambient_params
-    from faithful_agent.device.adb import AdbPhone
-    from faithful_agent.device.adb_server import open_shell
-    from faithful_agent.device.demo import DemoPhone
-    from faithful_agent.live.drive import Drive
-    from faithful_agent.sources.recorder import Recorder
+    from faithful_agent.core.settings.params import ambient_params
+    from faithful_agent.data.demo.device import DemoPhone
+    from faithful_agent.data.recorder import Recorder
+    from faithful_agent.tools.audit.choice import AgentChoice
+    from faithful_agent.tools.phone.adb import AdbPhone, open_shell
+    from faithful_agent.tools.phone.drive import Drive
 
     if not goal.strip():
         raise InputError("the goal is empty")

@@ -1,4 +1,4 @@
-"""Commands that make a workspace and run it."""
+"""Commands that make a workspace and run it, here or in the stack."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from faithful_agent.cli.output import print_json
-from faithful_agent.domain.errors import InputError
-from faithful_agent.workspace import paths
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.workspace import paths
 
 _Runner = Annotated[str | None, typer.Option(metavar="local|docker", help="Where stages run. [default: local]")]
 
@@ -17,7 +17,7 @@ def init(
     profile: Annotated[str, typer.Option(help="The profile to start from.")] = "laptop",
 ) -> None:
     """Make a new workspace, with git and DVC ready."""
-    from faithful_agent.cli.new_workspace import create_workspace
+    from faithful_agent.core.workspace.template import create_workspace
 
     create_workspace(folder, profile)
     print(f"Made a workspace with the {profile} profile. Next, in {folder}: `faithful-agent check`, then `dvc repro`")
@@ -25,8 +25,8 @@ def init(
 
 def profile(name: Annotated[str, typer.Argument(help="laptop, or a file in profiles/.")]) -> None:
     """Switch params.yaml to a profile, keeping your own edits."""
-    from faithful_agent.config.profiles import switch_profile
-    from faithful_agent.store.atomic import write_bytes
+    from faithful_agent.core.settings.profiles import switch_profile
+    from faithful_agent.core.store.files import write_bytes
 
     text, kept = switch_profile(paths.PARAMS, paths.PROFILES, name)
     write_bytes(paths.PARAMS, text.encode())
@@ -37,9 +37,9 @@ def profile(name: Annotated[str, typer.Argument(help="laptop, or a file in profi
 
 def check(runner: _Runner = None) -> None:
     """Before hours are spent: try parameters, sources, model, services, GPUs and disk."""
-    from faithful_agent.config.params import load_params
-    from faithful_agent.operations.preflight.checks import findings
-    from faithful_agent.operations.runners.choice import chosen_runner
+    from faithful_agent.core.settings.params import load_params
+    from faithful_agent.pipeline.preflight.checks import findings
+    from faithful_agent.pipeline.runners.choice import chosen_runner
 
     problems = []
     for finding in findings(load_params(paths.PARAMS), chosen_runner(runner)):
@@ -51,9 +51,9 @@ def check(runner: _Runner = None) -> None:
 
 def stage(name: Annotated[str, typer.Argument(help="A stage of dvc.yaml, such as sft or predict@rft.")]) -> None:
     """Run one stage. This is what dvc.yaml calls."""
-    from faithful_agent.config.params import load_params
-    from faithful_agent.operations.runners.choice import leave_to_container, wants_gpu
-    from faithful_agent.operations.runners.local import check_stage, run_stage
+    from faithful_agent.core.settings.params import load_params
+    from faithful_agent.pipeline.runners.choice import leave_to_container, wants_gpu
+    from faithful_agent.pipeline.runners.local import check_stage, run_stage
 
     check_stage(name)
     params = load_params(paths.PARAMS)
@@ -67,9 +67,9 @@ def run(
     promote: Annotated[bool | None, typer.Option(help="Overrides promote.automatic.")] = None,
 ) -> None:
     """Run the retraining flow once. It reports to PREFECT_API_URL if that is set, and needs no server."""
-    from faithful_agent.config.params import load_params
-    from faithful_agent.operations.retraining.launch import run_flow
-    from faithful_agent.operations.runners.choice import chosen_runner
+    from faithful_agent.core.settings.params import load_params
+    from faithful_agent.pipeline.flows.launch import run_flow
+    from faithful_agent.pipeline.runners.choice import chosen_runner
 
     load_params(paths.PARAMS)
     state = run_flow(paths.FLOW, runner=chosen_runner(runner), min_new_steps=min_new_steps, promote=promote)
@@ -85,9 +85,9 @@ def ablate(
     runner: _Runner = None,
 ) -> None:
     """Compare variants of RFT over seeds, as DVC experiments that share one SFT checkpoint."""
-    from faithful_agent.operations.retraining.launch import run_flow
-    from faithful_agent.operations.retraining.variants import read_variants
-    from faithful_agent.operations.runners.choice import chosen_runner
+    from faithful_agent.pipeline.flows.launch import run_flow
+    from faithful_agent.pipeline.flows.variants import read_variants
+    from faithful_agent.pipeline.runners.choice import chosen_runner
 
     read_variants(variants)  # before Prefect's server starts
     print(run_flow(paths.ABLATION_FLOW, variants=variants, seeds=seeds, runner=chosen_runner(runner)).result())
@@ -96,9 +96,44 @@ def ablate(
 
 def devices() -> None:
     """Print what training would run on. `check` calls this."""
-    from faithful_agent.config.params import load_params
-    from faithful_agent.operations.preflight.devices import Devices
-    from faithful_agent.operations.runners.choice import leave_to_container
+    from faithful_agent.core.settings.params import load_params
+    from faithful_agent.pipeline.preflight.devices import Devices
+    from faithful_agent.pipeline.runners.choice import leave_to_container
 
     leave_to_container(["devices"], load_params(paths.PARAMS), gpu=True)
     print_json(vars(Devices.here()))
+
+
+# Commands on the image and the services.
+
+stack = typer.Typer(help="The image, and the services of docker/compose.yaml.", no_args_is_help=True)
+
+
+@stack.command()
+def build() -> None:
+    """Build the image from the installed package."""
+    from faithful_agent.core.settings.params import load_params
+    from faithful_agent.pipeline.stack.compose import build_image
+
+    build_image(load_params(paths.PARAMS).runtime.docker)
+
+
+@stack.command()
+def up(with_build: bool = typer.Option(True, "--build/--no-build", help="Build the image first.")) -> None:
+    """Start Prefect, its worker, MLflow, PostgreSQL and S3, and register the deployment."""
+    from faithful_agent.core.settings.params import load_params
+    from faithful_agent.pipeline.stack import compose
+
+    compose.compose_command()  # its absence is better learnt before a long build
+    if with_build:
+        build()
+    print(f"The stack is up.\n\n{compose.up(load_params(paths.PARAMS))}")
+
+
+@stack.command()
+def down() -> None:
+    """Stop the services. Their data stays."""
+    from faithful_agent.core.settings.params import load_params
+    from faithful_agent.pipeline.stack import compose
+
+    compose.down(load_params(paths.PARAMS))

@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from faithful_agent.config.ingest import DemoSource, Ingest
-from faithful_agent.config.runtime import Runtime
-from faithful_agent.domain.seeding import draw
-from faithful_agent.domain.steps import Step
-from faithful_agent.policy.checkpoint import weights_of
-from faithful_agent.progress import say
+from faithful_agent.core.progress import say
+from faithful_agent.core.seeding import draw
+from faithful_agent.core.settings.ingest import DemoSource, Ingest
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.steps import Step
+from faithful_agent.core.store.dataset import DATASET, read_steps
+from faithful_agent.core.store.predictions import read_predictions
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.core.workspace import paths
+from faithful_agent.data.ingestion import ingest_sources
+from faithful_agent.engine.checkpoint import weights_of
 from faithful_agent.serving.export import Probe
-from faithful_agent.sources.ingestion import ingest_sources
-from faithful_agent.store.dataset import DATASET, read_steps
-from faithful_agent.store.predictions import read_predictions
-from faithful_agent.store.screenshots import Screenshots
-from faithful_agent.workspace import paths
 
 
 @contextmanager

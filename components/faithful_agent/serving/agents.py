@@ -4,14 +4,14 @@ from collections.abc import Callable
 from os import PathLike, fspath
 from threading import Lock
 
-from faithful_agent.agent.interface import Answer, Observation, question_of
-from faithful_agent.config.model import FOREIGN_AGENT, Model
-from faithful_agent.config.params import ambient_params
-from faithful_agent.policy.agent import PolicyAgent
-from faithful_agent.policy.base_model import TINY, pin
-from faithful_agent.policy.loading import base_config, load_policy_agent
+from faithful_agent.core.agent import Answer, Observation, question_of
+from faithful_agent.core.settings.model import FOREIGN_AGENT, Model
+from faithful_agent.core.settings.params import ambient_params
+from faithful_agent.core.workspace import paths
+from faithful_agent.engine.agent import PolicyAgent
+from faithful_agent.engine.base_model import TINY, pin
+from faithful_agent.engine.loading import base_config, load_policy_agent
 from faithful_agent.serving.refs import resolved
-from faithful_agent.workspace import paths
 
 
 def load_agent(ref: str | PathLike[str]) -> Callable[[Observation], Answer]:

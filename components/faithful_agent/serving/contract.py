@@ -10,15 +10,15 @@ from typing import Any
 
 from PIL import Image
 
-from faithful_agent import plugins
-from faithful_agent.agent.prompt import Prompter
-from faithful_agent.agent.question import Question
-from faithful_agent.config.ingest import Limits
-from faithful_agent.config.model import Model
-from faithful_agent.domain.answers import ParsedAnswer
-from faithful_agent.domain.errors import InputError
-from faithful_agent.store import screenshots
-from faithful_agent.store.manifest import Format
+from faithful_agent.core import plugins
+from faithful_agent.core.actions import ParsedAnswer
+from faithful_agent.core.agent import Question
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.prompt import Prompter
+from faithful_agent.core.settings.ingest import Limits
+from faithful_agent.core.settings.model import Model
+from faithful_agent.core.store import screenshots
+from faithful_agent.core.store.formats import Format
 
 CONTRACT = Format("contract", version=2)  # 2 is written only with `screen_text`, which a client of 1 would leave out
 

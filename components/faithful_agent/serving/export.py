@@ -6,25 +6,31 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 from peft import PeftModel
+from torch import Tensor
 
-from faithful_agent.agent.prompt import MAX_CHARACTERS, MAX_LINE_CHARACTERS, MAX_LINES
-from faithful_agent.agent.question import Question
-from faithful_agent.config.model import Model
-from faithful_agent.config.plugins import configured
-from faithful_agent.domain.actions import Action, swipe
-from faithful_agent.domain.answers import ParsedAnswer
-from faithful_agent.domain.errors import InputError
-from faithful_agent.domain.geometry import Box, Point, Size
-from faithful_agent.domain.steps import Element, Step
-from faithful_agent.policy.architectures import architecture_of
-from faithful_agent.policy.base_model import TINY, local_folder
-from faithful_agent.policy.checkpoint import (
+from faithful_agent.core.actions import Action, ParsedAnswer, swipe
+from faithful_agent.core.agent import Question
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.geometry import Box, Point, Size
+from faithful_agent.core.matching import matches
+from faithful_agent.core.progress import track
+from faithful_agent.core.prompt import MAX_CHARACTERS, MAX_LINE_CHARACTERS, MAX_LINES
+from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.section import configured
+from faithful_agent.core.steps import Element, Step
+from faithful_agent.core.store.files import new_folder
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.engine.architectures import architecture_of
+from faithful_agent.engine.base_model import TINY, local_folder
+from faithful_agent.engine.checkpoint import (
     BUNDLED_BASE,
     base_of,
     closes_think_block,
@@ -32,14 +38,9 @@ from faithful_agent.policy.checkpoint import (
     settings_of,
     weights_of,
 )
-from faithful_agent.policy.loading import best_device, load_policy_agent, read_base, working_precision
-from faithful_agent.policy.thinking import close_think_block
-from faithful_agent.policy.tokens import Tokens
-from faithful_agent.scoring.strict import matches
-from faithful_agent.serving.contract import CONTRACT
-from faithful_agent.serving.stock import stock_answers
-from faithful_agent.store.atomic import new_folder
-from faithful_agent.store.screenshots import Screenshots
+from faithful_agent.engine.loading import best_device, load_policy_agent, read_base, working_precision
+from faithful_agent.engine.tokens import Tokens, close_think_block
+from faithful_agent.serving.contract import CONTRACT, Contract
 
 _VLLMS_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
@@ -200,3 +201,65 @@ def _agree(exported: ParsedAnswer, gated: ParsedAnswer, step: Step) -> bool:
     if gated.action is None:
         return exported.text == gated.text
     return exported.action == gated.action or (matches(exported.action, step) and matches(gated.action, step))
+
+
+# Asking an export as a client would: from its files and its contract, with none of our model code.
+
+_NEAR_TIE = 0.25  # in log-probability: two steps of bf16 at a usual logit, between 16 and 32
+
+
+def stock_answers(
+    folder: Path,
+    terms: Mapping[str, Any],
+    steps: Sequence[Step],
+    screenshots: Screenshots,
+    preferred: Mapping[str, ParsedAnswer] | None = None,
+) -> dict[str, ParsedAnswer]:
+    """Near ties go the way of a `preferred` answer. So it comes back if each of its tokens is about the likeliest."""
+    classes: Any = transformers
+    load, base = classes.AutoModelForImageTextToText.from_pretrained, terms["base_model"]
+    if terms["kind"] == "merged":
+        model = load(folder, dtype=terms["dtype"])
+    else:
+        source = folder / BUNDLED_BASE if (folder / BUNDLED_BASE).is_dir() else base["name"]
+        model = PeftModel.from_pretrained(load(source, revision=base["revision"], dtype=terms["dtype"]), folder)
+    model = model.to(best_device()).eval()
+    processor, generation = (
+        classes.AutoProcessor.from_pretrained(folder),
+        classes.GenerationConfig.from_pretrained(folder),
+    )
+    contract, answers = Contract(folder), {}
+    for step in track(steps, "check the export"):
+        screenshot = screenshots.path(step.screenshot).read_bytes()
+        history = [action.to_json() for action in step.history]
+        messages = contract.request(screenshot, step.goal, history, step.instruction, step.can_open)["messages"]
+        inputs = processor.apply_chat_template(
+            messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+        ).to(model.device, model.dtype)
+        start = inputs["input_ids"].shape[1]
+        leaning = [partial(_lean, processor, start, preferred[step.id].text)] if preferred else []
+        with torch.no_grad():
+            output = model.generate(
+                **inputs, generation_config=generation, logits_processor=classes.LogitsProcessorList(leaning)
+            )
+        ids = output[0, start:].tolist()
+        text = _text(processor, ids)
+        read = contract.parse(text, screenshot, cut_off=ids[-1] not in generation.eos_token_id)
+        answers[step.id] = ParsedAnswer.from_json(read)
+    return answers
+
+
+def _lean(processor: Any, start: int, wanted: str, ids: Tensor, logits: Tensor) -> Tensor:
+    """Of the tokens that tie for the best, the likeliest that goes on with `wanted` wins, or a stop at its end."""
+    so_far, (values, tokens) = ids[0, start:].tolist(), logits[0].topk(8)
+    before = _text(processor, so_far)
+    for token in tokens[values >= values[0] - _NEAR_TIE].tolist():
+        text = _text(processor, [*so_far, token])
+        goes_on = text != before and wanted.startswith(text.lstrip().rstrip("\ufffd"))  # a token may split a letter
+        if goes_on or text.strip() == wanted:
+            return logits.index_fill(1, tokens.new_tensor([token]), values[0] + 1)
+    return logits
+
+
+def _text(processor: Any, ids: Sequence[int]) -> str:
+    return str(processor.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))

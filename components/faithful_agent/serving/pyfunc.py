@@ -8,12 +8,11 @@ from typing import Any
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from faithful_agent.agent.question import Question
-from faithful_agent.domain.errors import InputError
-from faithful_agent.policy.agent import PolicyAgent
-from faithful_agent.policy.loading import load_policy_agent
+from faithful_agent.core.agent import Question, observe
+from faithful_agent.core.errors import InputError
+from faithful_agent.engine.agent import PolicyAgent
+from faithful_agent.engine.loading import load_policy_agent
 from faithful_agent.serving.packaging import checkpoint_in
-from faithful_agent.serving.request import observe
 
 
 @dataclass(frozen=True)

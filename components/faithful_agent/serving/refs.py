@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 import mlflow
 from mlflow.exceptions import MlflowException
 
-from faithful_agent.config.model import Model
-from faithful_agent.config.runtime import Runtime
-from faithful_agent.domain.errors import InputError
-from faithful_agent.policy.checkpoint import CHECKPOINT
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.engine.checkpoint import CHECKPOINT
+from faithful_agent.serving.connection import connect, is_outage, patiently
 from faithful_agent.serving.contract import CONTRACT
 from faithful_agent.serving.packaging import DATA, checkpoint_in
-from faithful_agent.tracking.connection import connect, is_outage, patiently
 
 
 @contextmanager

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from faithful_agent.agent.question import Question
-from faithful_agent.config.params import Params
-from faithful_agent.domain.errors import InputError
-from faithful_agent.policy.loading import load_policy_agent
-from faithful_agent.scoring.comparison import current_steps
-from faithful_agent.scoring.metrics import judge, summarise
+from faithful_agent.core.agent import Question
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.params import Params
+from faithful_agent.core.store.dataset import held_out_families, trained_families
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.engine.loading import load_policy_agent
+from faithful_agent.engine.stopping import if_out_of_memory
+from faithful_agent.evaluate.comparison import current_steps
+from faithful_agent.evaluate.metrics import judge, summarise
 from faithful_agent.serving.refs import resolved
-from faithful_agent.store.dataset import held_out_families, trained_families
-from faithful_agent.store.screenshots import Screenshots
-from faithful_agent.training.memory import if_out_of_memory
 
 
 def rescore(refs: Sequence[str], params: Params, datasets: tuple[Path, ...]) -> list[dict[str, Any]]:

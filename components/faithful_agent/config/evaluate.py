@@ -1,8 +1,0 @@
-from typing import Literal
-
-from faithful_agent.config.section import Section
-
-
-class Evaluate(Section):
-    protocol: Literal["strict", "radius", "aitw", "infigui"] = "strict"
-    ocr_floor: bool = False

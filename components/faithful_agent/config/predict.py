@@ -1,7 +1,0 @@
-from faithful_agent.config.section import Count, PositiveCount, Section
-
-
-class Predict(Section):
-    batch_size: PositiveCount = 256
-    blank_floor: bool = False
-    whole_tasks: Count = 0

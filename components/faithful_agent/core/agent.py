@@ -1,0 +1,216 @@
+"""What an agent is asked, wherever it runs, and the `Observation` and `Answer` that programs see."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+from PIL import Image
+
+from faithful_agent.core.actions import Action, ParsedAnswer, history_from_json
+from faithful_agent.core.dialect import Dialect
+from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.geometry import Box, Size
+from faithful_agent.core.settings.ingest import Limits
+from faithful_agent.core.steps import Element, Step
+from faithful_agent.core.store import screenshots
+from faithful_agent.core.store.screenshots import checked_size, encode
+from faithful_agent.core.store.text import parse_json
+from faithful_agent.core.text import storable
+
+
+@dataclass(frozen=True)
+class Screen:
+    name: str
+    size: Size
+    content: Callable[[], bytes]
+
+    def image(self) -> Image.Image:
+        return screenshots.decode(self.content())
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What is known of an earlier step besides its action."""
+
+    screen: Screen | None = None
+    app: str | None = None
+    label: str | None = None  # of what was tapped
+    text: str = ""  # the agent's raw answer
+
+    @classmethod
+    def shown(cls, screenshot: bytes, size: Size, text: str = "") -> Self:
+        return cls(Screen(screenshots.name_of(screenshot), size, partial(bytes, screenshot)), text=text)
+
+
+@dataclass(frozen=True)
+class Question:
+    screenshot: str  # names the picture's content
+    image: Callable[[], Image.Image]  # called only when its features are not cached
+    size: Size
+    goal: str
+    history: tuple[Action, ...] = ()
+    instruction: str | None = None
+    can_open: bool = True
+    # Our own prompts use none of the rest. It is for other people's agents, and for the guard.
+    content: Callable[[], bytes] | None = None  # the screenshot's file
+    app: str | None = None
+    elements: tuple[Element, ...] = ()
+    earlier: tuple[Earlier, ...] = ()  # none, or one for each action of `history`
+
+    @classmethod
+    def of(cls, step: Step, stored: screenshots.Screenshots) -> Self:
+        image = partial(stored.image, step.screenshot)
+        return cls(step.screenshot, image, step.size, step.goal, step.history, step.instruction, step.can_open)
+
+    @classmethod
+    def from_user(cls, screenshot: bytes, goal: str, history: object, instruction: str | None, can_open: bool) -> Self:
+        """`history` is a list of a step log's actions, in pixels of this screenshot."""
+        if not goal.strip():
+            raise InputError("the goal is empty")
+        image = screenshots.decode(screenshot, Limits().image_megapixels)
+        size = Size(*image.size)
+        with located("history"):
+            actions = history_from_json(history, size)
+        return cls(screenshots.name_of(screenshot), lambda: image, size, goal, actions, instruction, can_open)
+
+    @property
+    def key(self) -> list[object]:
+        """As JSON, all that an answer to our own prompts may depend on."""
+        history = [action.to_json() for action in self.history]
+        return [self.screenshot, self.goal, history, self.instruction, self.can_open]
+
+    @property
+    def whole_key(self) -> list[object]:
+        """As JSON, all that any answer may depend on."""
+        earlier = [[each.screen and each.screen.name, each.app, each.label, each.text] for each in self.earlier]
+        return [*self.key, self.app, [vars(element) for element in self.elements], earlier]
+
+    def each_earlier(self) -> tuple[Earlier, ...]:
+        return self.earlier or (Earlier(),) * len(self.history)
+
+    def earlier_screens(self) -> list[bytes | None]:
+        return [each.screen.content() if each.screen else None for each in self.earlier]
+
+
+# Takes a title for its progress too.
+Answerer = Callable[[Sequence[Question], str], list[ParsedAnswer]]
+
+
+# One question to an agent, as `act` and the MLflow model receive it.
+
+
+def observe(screenshot: bytes, goal: str, history: str | None, instruction: str | None, can_open: bool) -> Question:
+    """`history` is a JSON list of the earlier actions, in pixels of this screenshot."""
+    with located("history"):
+        actions = parse_json(history or "[]")
+    return Question.from_user(screenshot, goal, actions, instruction, can_open)
+
+
+# What a program gives an agent and gets back. An agent is a callable from an `Observation` to an `Answer`.
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A screen and a goal. Actions and elements are written as in a step log, in pixels of their screenshot.
+
+    `history` has a mapping for each earlier step, oldest first: its `action` and, where known, its `screenshot` and
+    the answer's raw `text`. `instruction` is this step in words, and `can_open` whether `open` is on offer.
+    """
+
+    screenshot: bytes = field(repr=False)  # of a PNG, JPEG or WebP file
+    goal: str
+    _: KW_ONLY
+    history: Sequence[Mapping[str, Any]] = ()
+    app: str | None = None
+    elements: Sequence[Mapping[str, Any]] = ()
+    instruction: str | None = None
+    can_open: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """`action` is a step log's, in the screenshot's pixels, or None where `text` does not parse."""
+
+    action: dict[str, Any] | None
+    thought: str = ""
+    text: str = ""
+
+
+def question_of(seen: Observation) -> Question:
+    content = _bytes(seen.screenshot)
+    question = Question.from_user(content, seen.goal, (), seen.instruction, seen.can_open)
+    actions, earlier = [], []
+    for number, entry in enumerate(seen.history):
+        with located(f"history[{number}]"):
+            if not isinstance(entry, Mapping) or isinstance(entry.get("action", ""), str):
+                raise InputError('an entry holds its action, as in {"action": answer.action}')
+            if entry["action"] is None:  # that answer did not parse, so nothing was done
+                continue
+            shown, text = entry.get("screenshot"), str(entry.get("text") or "")
+            size = checked_size(_bytes(shown), Limits().image_megapixels) if shown else question.size
+            actions += [each.rescaled(size, question.size) for each in history_from_json([entry["action"]], size)]
+            earlier.append(Earlier.shown(_bytes(shown), size, text) if shown else Earlier(text=text))
+    known = replace(question, history=tuple(actions), earlier=tuple(earlier), content=partial(bytes, content))
+    return replace(known, app=seen.app, elements=tuple(filter(None, map(_element, seen.elements))))
+
+
+def observation_of(question: Question) -> Observation:
+    history = []
+    for action, earlier in zip(question.history, question.each_earlier(), strict=True):
+        screen = earlier.screen
+        entry = {
+            "action": (action.rescaled(question.size, screen.size) if screen else action).to_json(),
+            "screenshot": screen and screen.content(),
+            "text": earlier.text,
+        }
+        history.append({name: value for name, value in entry.items() if value})
+    return Observation(
+        question.content() if question.content else encode(question.image()),
+        question.goal,
+        history=history,
+        app=question.app,
+        elements=[vars(element) | {"box": list(element.box)} for element in question.elements],
+        instruction=question.instruction,
+        can_open=question.can_open,
+    )
+
+
+def answer_of(given: ParsedAnswer) -> Answer:
+    return Answer(action=given.action.to_json() if given.action else None, thought=given.thought, text=given.text)
+
+
+def parsed(result: object, dialect: Dialect, size: Size) -> ParsedAnswer:
+    """What a user's function has returned: an `Answer`, an action, None, or raw text in the dialect."""
+    if isinstance(result, str):
+        return dialect.lenient().parse_answer(storable(result), size)
+    if not isinstance(result, Answer | Mapping | None):
+        raise InputError(
+            f"the agent returned {result!r:.60}; return an Answer, an action such as "
+            '{"action": "click", "coordinate": [540, 390]}, the model\'s text, or None'
+        )
+    given = result.action if isinstance(result, Answer) else result
+    thought, text = (storable(result.thought), storable(result.text)) if isinstance(result, Answer) else ("", "")
+    if given is None:
+        return ParsedAnswer(text, thought, None)
+    try:
+        action = Action.from_json(dict(given) if isinstance(given, Mapping) else given, size)
+        action.check_fits(size)
+    except InputError as error:
+        return ParsedAnswer(storable(f"{given!r:.300}: {error}"), thought, None)
+    return ParsedAnswer(text, thought, replace(action, text=action.text and storable(action.text)))
+
+
+def _element(given: Any) -> Element | None:
+    """No model of ours reads the elements, so one that makes no sense is left out, and refuses no question."""
+    try:
+        box, flags = Box(*map(round, given["box"])), (bool(given.get(name)) for name in ("clickable", "scrollable"))
+        return Element(box, str(given.get("text") or ""), *flags)
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def _bytes(screenshot: object) -> bytes:
+    if not isinstance(screenshot, bytes | bytearray | memoryview):
+        raise InputError(f"the screenshot must be the bytes of an image file, not {type(screenshot).__name__}")
+    return bytes(screenshot)

@@ -1,0 +1,192 @@
+"""Reading a thought, in English and Chinese: what the agent will do, and which labels it says are on the screen."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from faithful_agent.core.steps import Element
+from faithful_agent.core.text import fold
+
+
+@dataclass(frozen=True)
+class Intent:
+    moves: frozenset[str]  # any of these carries it out: "tap the back arrow" is a click or Back
+    verb: str
+    clause: str  # from the verb to the next verb, a negation or the sentence's end, with its quotations
+
+
+_TAP = r"(?:tap|tapping|click|clicking|press|pressing|hit|select|selecting|choose|pick|touch)"
+_KEY = rf"(?:{_TAP}|use|using)\s+(?:on\s+)?(?:the\s+)?(?:system\s+)?"
+_GO = r"(?:go|going|navigate|navigating|head|return|returning|move|step)"
+_WIDGET = r"\s+(?:button|key|icon|arrow|tab)"
+_SWIPES = "up down left right"
+_SLIDE = r"(?:swip(?:e|ing)|drag(?:ging)?|slid(?:e|ing)|flick)"
+_SCROLL = r"scroll(?:ing)?"
+_THING = r"(?:\s+(?:the\s+)?\w+)??\s+(?:to(?:wards?)?\s+)?(?:the\s+)?"
+_THE_APP = r"\s+(?:this|the)\s+(?:\w+\s+)?app"
+_FROM = r"(?!\s+to\s+(?:the\s+)?(?:left|right|top|bottom))"
+
+# Moves, English, Chinese. At one place in the text the earlier row wins. "Scroll down" names the view's movement to
+# some writers and the finger's to others, so it fixes only the axis.
+_PHRASES = [
+    ("long_press", rf"long[- ]?{_TAP}|(?:{_TAP}\s+and\s+)?hold", "长按"),
+    ("double_tap", rf"double[- ]?{_TAP}", "双击"),
+    ("Recents click", rf"(?:{_KEY}|(?:open|show)\s+(?:the\s+)?)(?:recents|recent\s+apps|app\s+switcher)", None),
+    ("Home click", rf"{_KEY}home{_WIDGET}", "(?:点击|按下?)(?:主页|主屏幕|home)(?:键|按钮)"),
+    ("Home", rf"{_KEY}home|{_GO}\s+(?:back\s+)?(?:to\s+(?:the\s+)?)?home\s?screen", "(?:返回|回到|回)(?:主屏幕?|桌面)"),
+    ("Home Back click", rf"{_GO}\s+(?:back\s+)?to\s+(?:the\s+)?home(?:\s?page)?", "(?:返回|回到)(?:主页|首页)"),
+    ("Home", rf"{_GO}\s+(?:back\s+)?home", None),
+    ("Back click", rf"{_KEY}back{_WIDGET}", "(?:点击|按下?)返回(?:键|按钮|箭头)?"),
+    ("Back", rf"{_KEY}back|{_GO}\s+back|back\s+out|{_GO}\s+to\s+(?:the\s+)?previous", "返回|后退|退回"),
+    ("Home Back", rf"(?:leave|exit|quit){_THE_APP}", "(?:退出|离开)(?:当前|这个|该|此)?应用"),
+    ("Home Back click", rf"close{_THE_APP}", None),
+    ("Back click", r"(?:close|dismiss|leave|exit)(?=\s+(?:it|this|that|the)\b)", None),
+    ("Enter click", rf"{_KEY}enter{_WIDGET}", None),
+    ("Enter", rf"{_KEY}(?:enter|return)", "(?:按下?|点击)?回车"),
+    ("Menu click", rf"{_KEY}menu", None),
+    ("click key", r"press|pressing|hit", "按下"),
+    ("click", rf"{_TAP}|toggle|(?:turn|switch)\s+(?:on|off)", "点击|单击|轻触|点按|点一下|点开|选择"),
+    *(
+        (way, rf"{_SLIDE}{_THING}{way}(?:wards?)?{_FROM}", f"[向往]?{sign}[滑划]动?")
+        for way, sign in zip(_SWIPES.split(), "上下左右", strict=True)
+    ),
+    ("up down", rf"{_SCROLL}{_THING}(?:up|down)(?:wards?)?", "[向往][上下]滚动"),
+    ("left right", rf"{_SCROLL}{_THING}(?:left|right)", "[向往][左右]滚动"),
+    (_SWIPES, f"{_SLIDE}|{_SCROLL}", "滑动|滚动|拖动"),
+    (
+        "type",
+        r"type|typing|enter|entering|input(?!\s+(?:field|box|bar|area))|write|fill\s+in",
+        "输入(?![框栏法])|键入|填写",
+    ),
+    ("open click", r"open|opening|launch|launching", "打开|启动"),
+    ("wait", r"wait(?!,)|waiting", "等待|稍等|等一下"),
+    ("answer", r"answer|reply\s+to\s+the\s+user", "回答"),
+    ("ask_user", r"ask(?:ing)?\s+(?:the\s+)?user", "询问用户|问用户|请用户"),
+    ("failure", r"give\s+up|giving\s+up|report\s+(?:a\s+)?failure", "放弃"),
+    ("success", r"finish|(?:task|goal)\s+(?:is|has\s+been)\s+(?:now\s+)?(?:completed?|done|achieved)", "任务已?完成"),
+    ("success failure", r"stop|terminate|end\s+the\s+task", "结束任务|终止"),
+]
+_ANY_PHRASE = re.compile(
+    "|".join(
+        rf"((?<![a-z])(?:{english})(?![a-z]){f'|{chinese}' if chinese else ''})" for _, english, chinese in _PHRASES
+    ),
+    re.IGNORECASE,
+)
+QUOTED = re.compile(r"\"[^\"\n]{0,200}\"|“[^”\n]{0,200}”|「[^」\n]{0,200}」|(?<!\w)['‘][^'’\n]{1,80}['’](?!\w)")
+_SENTENCE = re.compile(r"(?:[^.!?;\n。！？；]|\.(?=\S))+")
+_CLAUSE_BREAK = re.compile(
+    r"[,:，：]|\b(?:but|so|therefore|and\s+(?:I|will|instead))\b|而是|所以|因此|但", re.IGNORECASE
+)
+_NEGATION = re.compile(
+    r"\b(?:not|never|cannot|unable|avoid|without|nothing|nowhere|instead\s+of|rather\s+than|no\s+(?:need|way|point))\b"
+    r"|n['’]t\b|不(?!过|如)|无法|无需|别|没法|避免",
+    re.IGNORECASE,
+)
+# What stands before a verb that is really a noun or a description, lies in the past, or is a condition or an aim.
+_NO_PLAN = re.compile(
+    r"(?:\b(?:the|a|an|is|are|was|already|after|before|by\s+not|if\s+I|this|that|for|of|with|text|search|bus)\s+"
+    r"|(?:\b(?:options?|buttons?|no\s.*|in\s+order)\s+|^\s*)to\s+|已经?|刚才?|为了)$",
+    re.IGNORECASE,
+)
+_PURPOSE = re.compile(r"\b(?:to|so\s+that|which|where)\b|以便?|来|从而", re.IGNORECASE)
+_CONCLUDES = re.compile(
+    r"\b(?:so(?!\s+(?:that|as|\w+\s+can)\b)|but|therefore|instead)\b|所以|因此|但|而是", re.IGNORECASE
+)
+_ALTERNATIVE = re.compile(r"\bor\b|或", re.IGNORECASE)
+_LISTED = re.compile(r"[,/、，]")
+_LATER = re.compile(r"\b(?:and|then)\b|然后|接着|再|并", re.IGNORECASE)
+_MEANS = re.compile(r"\bby\s+$", re.IGNORECASE)
+# A sentence that says what the action will bring about.
+_CONSEQUENCE = re.compile(r"\s*(?:this|that|it)\s+(?:will\s+|should\s+)?(?:let|allow|enable|help)s?\b", re.IGNORECASE)
+
+
+def last_intents(thought: str) -> tuple[list[Intent], str]:
+    """The intents of the last sentence that states any, and that sentence.
+
+    Of a plan with several steps, only the first is the intent. Several intents are alternatives.
+    """
+    # Quotations are labels, never verbs. Blanking them keeps every offset.
+    bare = QUOTED.sub(lambda quotation: "_" * len(quotation[0]), thought)
+    for sentence in reversed(list(_SENTENCE.finditer(bare))):
+        written = thought[sentence.start() : sentence.end()]
+        if not _CONSEQUENCE.match(written) and (intents := _intents(sentence[0], written)):
+            return intents, written
+    return [], ""
+
+
+def _intents(bare: str, written: str) -> list[Intent]:
+    plans: list[re.Match[str]] = []
+    later = None  # where the second step of the plan begins
+    for verb in _ANY_PHRASE.finditer(bare):
+        lead_in = _CLAUSE_BREAK.split(bare[max(verb.start() - 80, 0) : verb.start()])[-1]
+        if _NEGATION.search(lead_in) or _NO_PLAN.search(lead_in):
+            continue
+        between = bare[plans[-1].end() : verb.start()] if plans else ""
+        if not plans or _CONCLUDES.search(between):
+            plans, later = [verb], None
+        elif later is None and _is_alternative(between, verb[0]):
+            plans.append(verb)
+        elif later is None and _LATER.search(between):
+            later = verb.start()
+        elif later is None and _MEANS.search(between):  # "go back by tapping the arrow"
+            plans[-1] = verb
+    ends = [*(verb.start() for verb in plans[1:]), later or len(written)]
+    return [
+        Intent(
+            frozenset(_PHRASES[(verb.lastindex or 1) - 1][0].split()),
+            verb[0],
+            written[verb.start() : _before_negation(bare, verb.end(), end)],
+        )
+        for verb, end in zip(plans, ends, strict=False)
+    ]
+
+
+def _before_negation(bare: str, start: int, end: int) -> int:
+    """Where a clause stops naming its object: "tap 7, not 8" names only the 7."""
+    negation = _NEGATION.search(bare, start, end)
+    return negation.start() if negation else end
+
+
+def _is_alternative(between: str, verb: str) -> bool:
+    """Whether a second verb is on offer too, rather than the first one's purpose or sequel, or part of a label."""
+    if not between.strip():
+        return not verb[0].isupper()  # "tap Stop" names a button
+    is_listed = _LISTED.search(between) and not _PURPOSE.search(between) and not _LATER.search(between)
+    return bool(is_listed or _ALTERNATIVE.search(between))
+
+
+# The labels that a thought says are on the screen.
+
+_PLACE = r"(?: \d\d){1,2}"  # as a template thought gives it
+_START = r"(?:^|(?<=[.!?] ))"
+_NO_LABEL = r"(?!(?:The|A|An|It|This|That|What|No|Nothing|None|Neither|Everything|Something|My|Its|If|But|Now|Here)\b)"
+# Unquoted, "Keyboard is visible" may describe the screen, and name no label.
+_IS_THERE = re.compile(
+    rf"{_START}(?:The )?({QUOTED.pattern})(?: (?:button|tab|row|option|label|item))?(?:{_PLACE})?"
+    r" is (?:there|visible|shown|on the screen)\b"
+    rf"|{_START}{_NO_LABEL}([A-Z][\w'&-]*(?: [A-Z][\w'&-]*){{0,5}}|[\w '&-]{{1,40}}?(?={_PLACE} is))"
+    rf"(?:{_PLACE})? is there\b"
+)
+_ITEM = re.compile(rf" ({QUOTED.pattern}|[^.\"]{{1,40}}?){_PLACE}(?=[ .])")
+_READ_OUT = re.compile(rf"{_START}I see(?= )")
+
+
+def claimed_labels(thought: str) -> Iterator[str]:
+    """By "Save is there", and in a read-out such as "I see Save 18 Open 31"."""
+    yield from (found[1] or found[2] for found in _IS_THERE.finditer(thought))
+    for read_out in _READ_OUT.finditer(thought):
+        items, end = [], read_out.end()
+        while item := _ITEM.match(thought, end):
+            items.append(item[1])
+            end = item.end()
+        if thought.startswith(".", end):
+            yield from (item for item in items if not item.islower())  # "gap" and "patch" are no labels
+
+
+def any_absent(labels: Sequence[str], elements: Sequence[Element]) -> bool:
+    """A label may be a part of an element's text, or hold one. Where no text is known, none is absent."""
+    shown = {f" {fold(element.text)} " for element in elements if element.text} if labels else set()
+    named = {f" {fold(label)} " for label in labels}
+    return bool(shown) and not all(
+        any(label in text or (len(text) > 4 and text in label) for text in shown) for label in named
+    )

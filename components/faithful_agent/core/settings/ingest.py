@@ -1,0 +1,92 @@
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from faithful_agent.core.plugins import PluginKind, names
+from faithful_agent.core.settings.section import (
+    Address,
+    Count,
+    Fraction,
+    PluginSettings,
+    PositiveAmount,
+    PositiveCount,
+    Section,
+    Seed,
+)
+from faithful_agent.core.steps import Split
+
+
+class DemoSource(Section):
+    type: Literal["demo"] = "demo"
+    seed: Seed = 0
+    train_phones: Count = 21
+    validation_phones: Count = 4
+    test_phones: Count = 15
+    setbacks: bool = True
+
+    @property
+    def steps_per_phone(self) -> int:
+        """Roughly."""
+        return 21 if self.setbacks else 17
+
+
+class Sample(Section):
+    """The most steps to take from each split. None takes all."""
+
+    train: Count | None = None
+    validation: Count | None = None
+    test: Count | None = None
+
+
+class PathSource(Section):
+    type: Literal["path"] = "path"
+    path: Address
+    name: str | None = Field(default=None, pattern=r"^[\w.-]+$")
+    coordinates: Literal["pixels", "fractions", "grid_1000"] | None = None
+    also_read: list[str] = Field(default=[])
+    split: Split | None = None
+    sample: Sample = Sample()
+
+
+def _spell_out(source: Any) -> Any:
+    if isinstance(source, str):
+        return {"type": "demo"} if source == "demo" else {"type": "path", "path": source}
+    if isinstance(source, dict) and "type" not in source:
+        return {"type": "path", **source}
+    return source
+
+
+Source = Annotated[DemoSource | PathSource, Field(discriminator="type"), BeforeValidator(_spell_out)]
+
+
+class Limits(Section):
+    image_megapixels: PositiveAmount = 64
+    line_mib: PositiveAmount = 16
+    record_mib: PositiveAmount = 1024
+    hierarchy_nodes: PositiveCount = 50_000
+    hierarchy_depth: PositiveCount = 500
+    history_actions: PositiveCount = 100
+
+
+class Ingest(Section):
+    sources: list[Source] = Field(default=[DemoSource()], min_length=1)
+    seed: Seed = 0
+    split_by: Literal["episode", "app"] = "episode"
+    validation_share: Fraction = 0.1
+    test_share: Fraction = 0.1
+    drop_near_duplicates: bool = True
+    max_bad_records: Count = 0
+    ocr: Literal["never", "without_elements", "always"] = "without_elements"
+    recoveries: bool = True
+    limits: Limits = Limits()
+    plugins: PluginSettings = Field(default={})
+
+    def plugins_used(self) -> dict[PluginKind, list[str]]:
+        """Each reader is asked whether a file is its own."""
+        return {"reader": names("reader")}
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if self.validation_share + self.test_share > 1:
+            raise ValueError("validation_share and test_share add up to more than 1")
+        return self

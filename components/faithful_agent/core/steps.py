@@ -1,0 +1,84 @@
+"""One decision of an episode: what the agent saw, and what it should do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from faithful_agent.core.actions import BACK, Action
+from faithful_agent.core.geometry import Box, Size
+
+Split = Literal["train", "validation", "test"]
+Kind = Literal["general", "trap", "control"]
+
+
+@dataclass(frozen=True)
+class Element:
+    box: Box
+    text: str = ""
+    clickable: bool = False
+    scrollable: bool = False
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """An action that is as right as the one that a step teaches."""
+
+    action: Action
+    target: Box | None = None  # of a tap
+
+
+@dataclass(frozen=True)
+class Step:
+    """A recorded step, or a trap or control made from one. Coordinates are pixels of `screenshot`."""
+
+    source: str
+    episode: str
+    index: int
+    split: Split
+    goal: str
+    screenshot: str  # its name in the screenshot store
+    size: Size
+    action: Action
+    history: tuple[Action, ...] = ()
+    elements: tuple[Element, ...] = ()
+    target: Box | None = None
+    target_guessed: bool = False
+    app: str | None = None  # the app on the screen
+    goal_app: str | None = None  # the goal's own words for the app that it concerns
+    instruction: str | None = None
+    thought: str | None = None
+    can_open: bool = True  # whether the `open` action is on offer
+    subsplits: tuple[str, ...] = ()
+    kind: Kind = "general"
+    family: str | None = None
+    edited: Box | None = None  # the part of the screen that a trap or control changed
+    mark: str | None = None  # the noun by which a thought names that change
+    situation: str | None = None  # the trap, in words for the teacher
+    sought: str | None = None  # the label that a trap's goal asks for, where the recorded goal did not
+    target_gone: bool = False  # a trap whose screen lacks what the goal needs
+    always_strict: bool = False  # a looser protocol would pass the very mistake that this trap tests for
+    also_right: tuple[Alternative, ...] = ()
+    generated: bool = False  # its goal was written from the screen, and nobody recorded it
+
+    @property
+    def episode_id(self) -> str:
+        return f"{self.source}/{self.episode}"
+
+    @property
+    def origin(self) -> str:
+        """The id of the recorded step."""
+        return f"{self.episode_id}/{self.index}"
+
+    @property
+    def id(self) -> str:
+        return self.origin if self.kind == "general" else f"{self.origin}/{self.family}-{self.kind}"
+
+
+# What the earlier actions tell of the screen that they led to.
+
+ENTRIES = ("click", "open")  # the kinds of action that Back undoes
+
+
+def is_second_visit(history: Sequence[Action]) -> bool:
+    """Whether the agent came here, went Back, and came again in the same way."""
+    return len(history) >= 3 and history[-1].kind in ENTRIES and tuple(history[-3:-1]) == (history[-1], BACK)

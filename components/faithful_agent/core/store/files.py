@@ -1,0 +1,168 @@
+"""Stored files: writes that leave the whole result or nothing, lists of records, kept results, and hashes."""
+
+import csv
+import glob
+import hashlib
+import io
+import json
+import re
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from filelock import FileLock, Timeout
+
+from faithful_agent.core.errors import InputError
+
+_SCRATCH_SUFFIX = ".????????.partial"
+
+
+def _scratch(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[BinaryIO]:
+    scratch = _scratch(path)
+    try:
+        with scratch.open("wb") as file:
+            yield file
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with new_file(path) as file:
+        file.write(content)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_bytes(path, (json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode())
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A scratch folder that takes the place of `path` when the block ends well. A second writer is refused."""
+    scratch, replaced = _scratch(path), _scratch(path)
+    with _sole_writer(path):
+        scratch.mkdir()
+        try:
+            yield scratch
+            if path.exists():
+                path.replace(replaced)
+            scratch.replace(path)
+            for leftover in path.parent.glob(f".{glob.escape(path.name)}{_SCRATCH_SUFFIX}"):  # a killed writer's too
+                shutil.rmtree(leftover, ignore_errors=True)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _sole_writer(path: Path) -> Iterator[None]:
+    """The kernel frees the lock of a writer that is killed. Its file is named as scratch is, and counts as none."""
+    file = path.with_name(f".{path.name}.lockfile.partial")
+    try:
+        held = FileLock(file, blocking=False).acquire()
+    except Timeout:
+        raise InputError(f"another process is writing {path}; wait for it to end, or name another folder") from None
+    with held:
+        try:
+            yield
+        finally:
+            file.unlink(missing_ok=True)
+
+
+def is_vacant(folder: Path) -> bool:
+    """Whether a folder is missing, or holds nothing but what a killed writer left."""
+    if not folder.is_dir():
+        return not folder.exists()
+    return all(entry.match(f".*{_SCRATCH_SUFFIX}") for entry in folder.iterdir())
+
+
+# Lists of flat records: JSON Lines between stages, CSV for plots.
+
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)\s*[-=+@－＝＋＠]")
+
+
+def write_records(path: Path, records: Iterable[Mapping[str, object]]) -> None:
+    with new_file(path) as file:
+        file.writelines(json.dumps(record, ensure_ascii=False).encode() + b"\n" for record in records)
+
+
+def read_records(path: Path) -> list[dict[str, Any]]:
+    with path.open("rb") as file:
+        return [json.loads(line) for line in file]
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    text, names = io.StringIO(), list(dict.fromkeys(name for row in rows for name in row))
+    lines: list[Sequence[object]] = [names, *([row.get(name) for name in names] for row in rows)]
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, line) for line in lines)
+    write_bytes(path, text.getvalue().encode())
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet takes what follows an apostrophe as text. `csv` may leave a carriage return unquoted."""
+    if not isinstance(cell, str):
+        return cell
+    return "'" * bool(_FORMULA.match(cell)) + cell.replace("\r\n", "\n").replace("\r", "\n")
+
+
+# Results that cost money or hours, kept in a file each under a hash of their question. A kill loses none.
+
+
+@dataclass(frozen=True)
+class Memo:
+    folder: Path
+
+    def path(self, question: object) -> Path:
+        name = hashlib.sha256(json.dumps(question, sort_keys=True).encode()).hexdigest()[:32]
+        return self.folder / name[:2] / f"{name}.json"
+
+    def get(self, question: object) -> Any:
+        with suppress(FileNotFoundError, ValueError):  # a power cut can leave a file empty
+            return json.loads(self.path(question).read_bytes())
+        return None
+
+    def put(self, question: object, result: object) -> None:
+        write_json(self.path(question), result)
+
+
+# Content hashes of files and folders.
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The files below a folder, in a fixed order, without hidden ones such as `.git` and `.DS_Store`."""
+    found = []
+    for entry in sorted(folder.iterdir()):
+        if is_hidden(entry.name):
+            continue
+        if entry.is_file():
+            found.append(entry)
+        elif entry.is_dir() and not folder.resolve().is_relative_to(entry.resolve()):  # a link upward would loop
+            found += visible_files(entry)
+    return found
+
+
+def digest(path: Path, leave_out: str | None = None) -> str:
+    """`leave_out` names an entry of the folder."""
+    if path.is_file():
+        return file_digest(path)
+    names = [file.relative_to(path) for file in visible_files(path)]
+    listing = "".join(f"{name.as_posix()} {file_digest(path / name)}\n" for name in names if name.parts[0] != leave_out)
+    return hashlib.sha256(listing.encode()).hexdigest()

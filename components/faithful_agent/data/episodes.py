@@ -1,0 +1,138 @@
+"""From a recording to stored steps: split, history, target and app, the same way for every source."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from faithful_agent.core.actions import Action
+from faithful_agent.core.elements import element_at, equivalents, guess_target, is_large
+from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.geometry import Box, Size
+from faithful_agent.core.seeding import draw
+from faithful_agent.core.settings.ingest import Ingest, Limits
+from faithful_agent.core.steps import Element, Split, Step
+from faithful_agent.core.store import screenshots
+from faithful_agent.core.text import app_key, is_launcher, name_in, one_line
+from faithful_agent.data.recording import RecordedStep, Recording, read_screenshot
+
+
+def store_episode(recording: Recording, settings: Ingest, dataset: Path, length: int | None) -> list[Step]:
+    """The recording's steps, or the first `length` of them, with their screenshots saved in `dataset`."""
+    split = split_of(recording, settings)
+    apps = _apps(recording)
+    own_apps = _own_apps(recording, apps)
+
+    @cache
+    def app_named_in(goal: str) -> str | None:
+        return next(filter(None, (name_in(goal, own) for own in own_apps)), None)
+
+    steps: list[Step] = []
+    for index, (recorded, app) in enumerate(zip(recording.steps[:length], apps, strict=False)):
+        with located(recorded.place):
+            content, size = _screenshot(recorded, settings.limits)
+            recorded.action.check_fits(size)
+            if not recorded.goal.strip():
+                raise InputError("the goal is empty")
+            elements = _on_screen(recorded.elements, size)
+            target, guessed = _target(recorded, elements, size)
+        step = Step(
+            source=recording.source,
+            episode=recording.episode,
+            index=index,
+            split=split,
+            goal=recorded.goal.strip(),
+            screenshot=screenshots.save(dataset, content),
+            size=size,
+            action=recorded.action,
+            history=() if recorded.generated else _history(recording, steps, size, settings.limits.history_actions),
+            elements=elements,
+            target=target,
+            target_guessed=guessed,
+            app=app,
+            goal_app=None if recorded.generated else app_named_in(recorded.goal),
+            instruction=(recorded.instruction or "").strip() or None,
+            thought=(recorded.thought or "").strip() or None,
+            can_open=recorded.can_open,
+            subsplits=recording.subsplits,
+            generated=recorded.generated,
+        )
+        steps.append(replace(step, also_right=equivalents(step)) if settings.recoveries else step)
+    return steps
+
+
+def split_of(recording: Recording, settings: Ingest) -> Split:
+    if recording.split:
+        return recording.split
+    app = _main_app(recording) if settings.split_by == "app" else None
+    position = draw("split", "app", app) if app else draw("split", recording.task or recording.episode)
+    if position < settings.test_share:
+        return "test"
+    return "validation" if position < settings.test_share + settings.validation_share else "train"
+
+
+def _history(recording: Recording, earlier: list[Step], size: Size, most: int) -> tuple[Action, ...]:
+    """The latest actions, in pixels of a screenshot of that size."""
+    first_size = earlier[0].size if earlier else size
+    done = [(action, first_size) for action in recording.history] + [(e.action, e.size) for e in earlier[-most:]]
+    return tuple(action if then == size else action.rescaled(then, size) for action, then in done[-most:])
+
+
+def _screenshot(recorded: RecordedStep, limits: Limits) -> tuple[bytes, Size]:
+    given = recorded.screenshot
+    content = read_screenshot(given, limits) if isinstance(given, Path) else given
+    size = screenshots.checked_size(content, limits.image_megapixels)
+    if recorded.size and recorded.size != size:
+        raise InputError(
+            f"the screenshot is {size.width}x{size.height}, and its points and boxes are those of a "
+            f"{recorded.size.width}x{recorded.size.height} screen; save it upright and at that size"
+        )
+    return content, size
+
+
+def _main_app(recording: Recording) -> str | None:
+    """The key of the app with the most steps."""
+    used = (app for app, step in zip(_apps(recording), recording.steps, strict=True) if not step.action.leaves_app)
+    counts = Counter(filter(None, map(app_key, used)))
+    return max(counts, key=counts.__getitem__, default=None)
+
+
+def _apps(recording: Recording) -> list[str | None]:
+    """The app on each screen: the source's word, else the one last opened, until Home is pressed."""
+    apps: list[str | None] = []
+    opened = None
+    for step in recording.steps:
+        apps.append((step.app or "").strip() or opened)
+        if step.action.leaves_app:
+            opened = step.action.text
+    return apps
+
+
+def _own_apps(recording: Recording, apps: list[str | None]) -> list[str]:
+    """Names of the apps that the episode works in. It may start in a foreign one, which it then leaves at once."""
+    opened = [step.action.text for step in recording.steps if step.action.kind == "open"]
+    used = [app for app, step in zip(apps, recording.steps, strict=True) if not step.action.leaves_app]
+    return [app for app in dict.fromkeys(opened + used) if app and not is_launcher(app)]
+
+
+def _on_screen(elements: tuple[Element, ...], size: Size) -> tuple[Element, ...]:
+    screen = size.box
+    clipped = (Element(e.box.intersection(screen), one_line(e.text), e.clickable, e.scrollable) for e in elements)
+    return tuple(dict.fromkeys(element for element in clipped if element.box.area))
+
+
+def _target(recorded: RecordedStep, elements: tuple[Element, ...], size: Size) -> tuple[Box | None, bool]:
+    tap = recorded.action.tap
+    if tap is None:
+        return None, False
+    if recorded.target:
+        given = recorded.target.intersection(size.box)
+        if not given.area or not given.holds(tap):
+            raise InputError(
+                f"the target {list(recorded.target)} does not hold the tap {tap.x}, {tap.y}; "
+                "a box is left, top, right, bottom"
+            )
+        if not is_large(given, size):
+            return given, recorded.target_guessed
+    found = element_at(tap, elements, size)
+    return (found, False) if found else (guess_target(tap, elements, size), True)

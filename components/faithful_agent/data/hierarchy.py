@@ -1,0 +1,163 @@
+"""A screen's view hierarchy as XML: a `uiautomator dump`, or Appium's page source for Android or iOS."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from xml.etree.ElementTree import ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.geometry import Box, Size
+from faithful_agent.core.settings.ingest import Limits
+from faithful_agent.core.steps import Element
+from faithful_agent.data.frames import Scale, scale_to_screenshot, scaled
+
+_START = re.compile(r"<(\?xml|!DOCTYPE|hierarchy|displays|node|AppiumAUT|XCUIElementType)")
+_NUMBERED_CHARACTERS = re.compile(r"(?:&#(?:\d{1,7}|x[0-9a-fA-F]{1,6});)+")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_BOUNDS = re.compile(r"\[(-?\d{1,10}),(-?\d{1,10})\]\[(-?\d{1,10}),(-?\d{1,10})\]")
+_SYSTEM = re.compile(r"systemui|inputmethod|keyboard|honeyboard|swiftkey|^android$")
+
+_IOS = "XCUIElementType"
+_IOS_CLICKABLE = {"Button", "Cell", "Icon", "Key", "Link", "MenuItem", "Switch", "Tab", "Toggle"}
+_IOS_FIELDS = {"SearchField", "SecureTextField", "TextField", "TextView"}
+_IOS_SCROLLABLE = {"CollectionView", "ScrollView", "Table", "WebView"}
+
+
+@dataclass(frozen=True)
+class Screen:
+    elements: tuple[Element, ...] = ()  # the visible ones, parents first
+    app: str | None = None
+    window: Box | None = None  # the outermost box, in the hierarchy's own units
+    scale: Scale = (1, 1)  # by which the elements differ from those units
+
+    def fitted(self, size: Size, known: Scale | None = None) -> "Screen":
+        """In pixels of a screenshot of that size. It is refused if the two do not fit each other."""
+        scale = scale_to_screenshot(self.window, size, known) if self.window else (1, 1)
+        if scale == self.scale:
+            return self
+        return replace(self, elements=tuple(replace(e, box=scaled(e.box, scale)) for e in self.elements), scale=scale)
+
+
+@dataclass(frozen=True)
+class _Node:
+    element: Element
+    app: str | None
+    is_visible: bool
+
+    @property
+    def is_system(self) -> bool:
+        return bool(_SYSTEM.search(self.app or ""))
+
+
+def read_hierarchy(content: bytes, size: Size, limits: Limits) -> Screen:
+    """What a hierarchy file says of a screenshot of that size."""
+    return parse_hierarchy(content, limits).fitted(size)
+
+
+def parse_hierarchy(content: bytes, limits: Limits) -> Screen:
+    nodes: list[_Node] = []
+    windows: list[_Node] = []  # the outermost nodes
+    window_depth, tags, has_boxes = None, 0, False
+    for depth, tag, attributes in xml_tags(content, limits):
+        tags, has_boxes = tags + 1, has_boxes or "bounds" in attributes or tag.startswith(_IOS)
+        if window_depth is not None and depth <= window_depth:
+            window_depth = None
+        if node := _ios_node(tag, attributes) if tag.startswith(_IOS) else _android_node(attributes):
+            nodes.append(node)
+            if window_depth is None and node.element.box.area:
+                windows.append(node)
+                window_depth = depth
+    if tags > 1 and not has_boxes:
+        raise InputError("no node has `bounds`; give a `uiautomator dump` or Appium's page source")
+    elements = tuple(node.element for node in nodes if node.is_visible)
+    return Screen(elements, _app(nodes), _extent(windows) if windows else None)
+
+
+def _extent(windows: list[_Node]) -> Box:
+    """The largest window, with the system's bars, which lie at the edges of the display."""
+    largest = max((window.element.box for window in windows), key=lambda box: box.area)
+    return reduce(Box.union, (window.element.box for window in windows if window.is_system), largest)
+
+
+def _app(nodes: list[_Node]) -> str | None:
+    """The owner of the largest node. The system's bars and the keyboard count only where nothing else shows."""
+    named = [node for node in nodes if node.app]
+    return max(named, key=lambda node: (not node.is_system, node.element.box.area)).app if named else None
+
+
+def xml_tags(content: bytes, limits: Limits) -> Iterator[tuple[int, str, dict[str, str]]]:
+    """Each tag with its depth and attributes."""
+    depth = count = 0
+    try:
+        for event, node in iterparse(io.StringIO(_document(content)), events=("start", "end")):
+            if event == "end":
+                depth -= 1
+                if depth == 0:
+                    return  # adb adds a line of its own after the document
+                continue
+            if depth > limits.hierarchy_depth or count > limits.hierarchy_nodes:
+                raise InputError(
+                    f"the hierarchy is over the limit of {limits.hierarchy_nodes} nodes or {limits.hierarchy_depth} "
+                    "levels (ingest.limits)"
+                )
+            depth, count = depth + 1, count + 1
+            yield depth, node.tag, node.attrib
+    except InputError:
+        raise
+    except DefusedXmlException:
+        raise InputError("the hierarchy declares XML entities, which are never expanded; remove them") from None
+    except UnicodeError:
+        raise InputError("the hierarchy is not valid UTF-8; save it with that encoding") from None
+    except (ParseError, LookupError, ValueError) as error:
+        raise InputError(f"the hierarchy is not valid XML ({error}); dump it again") from None
+
+
+def _document(content: bytes) -> str:
+    """Without the stack trace that some phones print first, or the characters that Android writes and XML forbids."""
+    text = content.decode(json.detect_encoding(content))
+    start = _START.search(text)
+    return _NOT_XML.sub(" ", _NUMBERED_CHARACTERS.sub(_joined_surrogates, text[start.start() if start else 0 :]))
+
+
+def _joined_surrogates(references: re.Match[str]) -> str:
+    numbers = (int(each[1:], 16) if each[0] == "x" else int(each) for each in references[0][2:-1].split(";&#"))
+    text = "".join(map(chr, numbers)).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return "".join(f"&#{ord(character)};" for character in _NOT_XML.sub(" ", text))
+
+
+def _android_node(attributes: dict[str, str]) -> _Node | None:
+    if not attributes.get("bounds"):
+        return None
+    bounds = _BOUNDS.fullmatch(attributes["bounds"].replace(" ", ""))
+    if not bounds:
+        raise InputError(f"the bounds {attributes['bounds']!r:.60} are not of the form [left,top][right,bottom]")
+    element = Element(
+        Box(*map(int, bounds.groups())),
+        attributes.get("text") or attributes.get("content-desc") or attributes.get("hint") or "",
+        clickable=attributes.get("clickable") == "true",
+        scrollable=attributes.get("scrollable") == "true",
+    )
+    is_visible = "false" not in (attributes.get("visible-to-user"), attributes.get("displayed"))
+    return _Node(element, attributes.get("package"), is_visible)
+
+
+def _ios_node(tag: str, attributes: dict[str, str]) -> _Node:
+    """iOS has no flags for what can be tapped or scrolled, so the type tells. A `name` may be only an identifier."""
+    try:
+        x, y, width, height = (round(float(attributes[name])) for name in ("x", "y", "width", "height"))
+    except (KeyError, ValueError, OverflowError):
+        raise InputError(f"an {tag:.60} lacks a number for x, y, width or height; save the page source again") from None
+    kind, box = tag.removeprefix(_IOS), Box(x, y, x + width, y + height)
+    if kind == "Application":
+        return _Node(Element(box), attributes.get("name", "").strip() or attributes.get("bundleId"), is_visible=True)
+    shows_value = kind in _IOS_FIELDS or kind == "StaticText"  # a switch's value is "0" or "1"
+    text = (shows_value and attributes.get("value")) or attributes.get("label") or attributes.get("placeholderValue")
+    clickable = kind in _IOS_CLICKABLE or kind in _IOS_FIELDS
+    element = Element(box, text or "", clickable, scrollable=kind in _IOS_SCROLLABLE)
+    return _Node(element, None, attributes.get("visible") != "false")

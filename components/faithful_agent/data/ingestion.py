@@ -1,0 +1,204 @@
+"""Reading every source into one stored dataset."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.parallel import on_all_cores
+from faithful_agent.core.progress import say, track
+from faithful_agent.core.settings.ingest import Ingest, PathSource, Sample, Source
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.steps import Step
+from faithful_agent.core.store.dataset import (
+    DATASET,
+    LEFT_OUT,
+    SET_ASIDE,
+    drop_unused_screenshots,
+    leave_out,
+    read_table,
+    write_steps,
+)
+from faithful_agent.core.store.files import new_folder
+from faithful_agent.data import bad_records
+from faithful_agent.data.episodes import store_episode
+from faithful_agent.data.frames import check_not_on_grid, doubt_about_taps, grid_reach, tap_evidence
+from faithful_agent.data.leaks import in_trained_apps, near_duplicates
+from faithful_agent.data.listing import check_exists, is_remote
+from faithful_agent.data.recording import HISTORY_ONLY, Found, Note
+from faithful_agent.data.sampling import choose
+from faithful_agent.data.screen_text import with_screen_text
+from faithful_agent.data.sources import as_the_user_knows_it, episodes_in, on_disk, opened
+
+_OWN_NAMES = "give each source its own `name`"
+
+
+@dataclass(frozen=True)
+class _Episode:
+    id: str
+    steps: list[Step]
+    place: str = ""
+    failed: bool = False
+    frame_is_assumed: bool = False
+    notes: tuple[Note, ...] = ()
+    taps: Counter[str] = field(default_factory=Counter)  # see `tap_evidence`
+    succeeded: bool = False
+    history_only: tuple[str, ...] = ()  # step ids
+
+
+@dataclass
+class _Ledger:
+    counts: Counter[str] = field(default_factory=Counter)
+    bad: list[str] = field(default_factory=list)
+    places: dict[str, str] = field(default_factory=dict)  # by episode id
+    failed: set[str] = field(default_factory=set)
+    succeeded: set[str] = field(default_factory=set)
+    first_notes: dict[str, str] = field(default_factory=dict)  # by kind
+    history_only: dict[str, tuple[str, ...]] = field(default_factory=dict)  # step ids, by episode id
+
+
+def ingest_sources(settings: Ingest, runtime: Runtime, out: Path) -> dict[str, int]:
+    for source in settings.sources:  # before another's download, which can take hours
+        if isinstance(source, PathSource) and not is_remote(source.path):
+            check_exists(Path(source.path).expanduser())
+    ledger = _Ledger()
+    counts, bad = ledger.counts, ledger.bad
+    with new_folder(out) as dataset:
+        steps = (step for source in settings.sources for step in _steps(source, settings, runtime, dataset, ledger))
+        write_steps(dataset, steps)
+        _drop_failed_elsewhere(dataset, ledger)
+        if len(bad) > settings.max_bad_records or (bad and not ledger.places):
+            raise bad_records.refusal(bad)
+        if not ledger.places:
+            raise InputError(
+                "the sources hold no step of a successful episode and no screen with a readable control, "
+                "or their `sample` takes none"
+            )
+        for kind, message in ledger.first_notes.items():
+            say(f"warning: {message}" + f" ({counts[kind] - 1} more episodes are like it)" * (counts[kind] > 1))
+        if bad:
+            bad_records.set_aside(bad, dataset, out / SET_ASIDE)
+            drop_unused_screenshots(dataset)
+        unused = _leaks(settings, dataset, runtime.workers)
+        unused |= {step: HISTORY_ONLY for episode in ledger.places for step in ledger.history_only[episode]}
+        leave_out(dataset, unused)
+        counts.update(_step_counts(dataset, unused, out / LEFT_OUT))
+        counts.update(+Counter(episodes=len(ledger.places), failed_episodes=len(ledger.failed), bad_records=len(bad)))
+        DATASET.write(dataset, counts=dict(sorted(counts.items())), set_aside=bad_records.causes(bad))
+    splits = ", ".join(f"{counts[f'{split}_steps']} {split}" for split in ("train", "validation", "test"))
+    say(
+        f"ingest: {counts['episodes']} episodes; steps: {splits}; failed episodes left out: {counts['failed_episodes']}"
+    )
+    return dict(counts)
+
+
+def _steps(source: Source, settings: Ingest, runtime: Runtime, dataset: Path, ledger: _Ledger) -> Iterator[Step]:
+    reach: list[int] = []
+    taps: Counter[str] = Counter()
+    with on_disk(source, runtime) as path:
+        taken: dict[int, int] = {}
+        if isinstance(source, PathSource) and source.sample != Sample():
+            taken = choose(episodes_in(source, path, settings, runtime.cache), source, settings, runtime.workers)
+            ledger.counts["episodes_not_sampled"] += sum(not length for length in taken.values())
+        found = enumerate(episodes_in(source, path, settings, runtime.cache))
+        wanted = ((each, taken.get(at)) for at, each in found if taken.get(at) != 0)
+        stored = on_all_cores(partial(_store, source, settings, dataset, runtime.cache), wanted, runtime.workers)
+        for episode in track(stored, "ingest episodes"):
+            if isinstance(episode, str):
+                ledger.bad.append(as_the_user_knows_it(episode, source, path))
+            elif episode.failed:
+                ledger.failed.add(episode.id)
+            elif not episode.steps:
+                ledger.counts["screens_without_tasks"] += 1
+            elif episode.id in ledger.places:
+                twice = f"{episode.place}: episode {episode.id} also stands in {ledger.places[episode.id]}"
+                ledger.bad.append(as_the_user_knows_it(f"{twice}; remove one, or {_OWN_NAMES}", source, path))
+            else:
+                ledger.places[episode.id] = episode.place
+                ledger.history_only[episode.id] = episode.history_only
+                ledger.succeeded.update([episode.id] * episode.succeeded)
+                for note in episode.notes:
+                    ledger.counts[note.kind] += 1
+                    ledger.first_notes.setdefault(note.kind, as_the_user_knows_it(note.message, source, path))
+                taps.update(episode.taps)
+                reach += grid_reach(episode.steps) if episode.frame_is_assumed else ()
+                yield from episode.steps
+    if isinstance(source, PathSource):
+        check_not_on_grid(reach, source.path)
+        if doubt := doubt_about_taps(taps):
+            say(f"warning: {source.path}: {doubt}. Give points in pixels of the screenshot, or set `coordinates`")
+
+
+def _store(
+    source: Source, settings: Ingest, dataset: Path, cache: Path, job: tuple[Found, int | None]
+) -> _Episode | str:
+    """An episode with its screenshots stored, or what is wrong with it."""
+    found, length = job
+    try:
+        recording = opened(found, source)
+        name = f"{recording.source}/{recording.episode}"
+        if not recording.steps:
+            return _Episode(name, [], failed=recording.failed)
+        recording = with_screen_text(recording, settings, cache, length)
+        steps = store_episode(recording, settings, dataset, length)
+    except InputError as error:
+        return str(error)
+    taps: Counter[str] = Counter()
+    for step, recorded in zip(steps, recording.steps, strict=False):
+        taps.update(tap_evidence(step, recorded.hierarchy_scale))
+    notes = (*recording.notes, *_cut_history(steps, settings.limits.history_actions))
+    return _Episode(
+        name,
+        steps,
+        recording.steps[0].place,
+        frame_is_assumed=recording.frame_is_assumed,
+        notes=notes,
+        taps=taps,
+        succeeded=recording.succeeded,
+        history_only=tuple(step.id for step, given in zip(steps, recording.steps, strict=False) if given.history_only),
+    )
+
+
+def _cut_history(steps: list[Step], most: int) -> Iterator[Note]:
+    if len(steps) > most + 1 and not steps[-1].generated:
+        yield Note(
+            "episodes_over_history_limit",
+            f"episode {steps[0].episode_id} has {len(steps)} steps, each of which keeps only the last {most} actions "
+            "as its history (ingest.limits.history_actions)",
+        )
+
+
+def _drop_failed_elsewhere(dataset: Path, ledger: _Ledger) -> None:
+    """The outcome comes with an episode's last step, which may stand in another source than its first."""
+    failed = ledger.failed - ledger.succeeded
+    if stored := sorted(failed & ledger.places.keys()):
+        say(
+            f"warning: {len(stored)} episodes, such as {stored[0]} in {ledger.places[stored[0]]}, are left out because "
+            f"another file says that they failed. If those are other episodes, change their ids or {_OWN_NAMES}"
+        )
+        write_steps(dataset, (step for step in read_table(dataset) if step.episode_id not in failed))
+        drop_unused_screenshots(dataset)
+        for name in stored:
+            del ledger.places[name]
+
+
+def _leaks(settings: Ingest, dataset: Path, workers: int | None) -> dict[str, str]:
+    copies = near_duplicates(dataset, workers) if settings.drop_near_duplicates else ()
+    seen = in_trained_apps(dataset) if settings.split_by == "app" else ()
+    return dict.fromkeys(seen, "trained_app") | dict.fromkeys(copies, "near_duplicate")
+
+
+def _step_counts(dataset: Path, unused: dict[str, str], listed_in: Path) -> Counter[str]:
+    counts = Counter(unused.values())
+    left_out: Counter[tuple[str, str]] = Counter()
+    for step in read_table(dataset, outline=True):
+        is_used = int(step.id not in unused)
+        counts.update({"steps": is_used, f"{step.split}_steps": is_used, "guessed_targets": int(step.target_guessed)})
+        counts.update(["generated_steps"] * step.generated)
+        if not is_used:
+            left_out[step.split, unused[step.id]] += 1
+    for (split, reason), count in sorted(left_out.items()):
+        say(f"{count} {split} steps are left out as {reason}; see {listed_in}")
+    return counts

@@ -1,0 +1,163 @@
+"""What readers share: an episode as its source tells it, in our actions and in pixels, and reading small files."""
+
+import stat
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from faithful_agent.core.actions import Action
+from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.geometry import Box, Point, Size
+from faithful_agent.core.plugins import register
+from faithful_agent.core.settings.ingest import Limits, PathSource
+from faithful_agent.core.steps import Element, Split
+from faithful_agent.core.store.screenshots import stated_size
+from faithful_agent.core.store.text import parse_json
+
+HISTORY_ONLY = "history_only"  # a reason in a dataset's left_out.jsonl
+
+
+@dataclass(frozen=True)
+class RecordedStep:
+    place: str  # file and line or record, for messages
+    goal: str
+    screenshot: bytes | Path  # a file is read when the step is stored, so that no episode's are all in memory
+    action: Action
+    elements: tuple[Element, ...] = ()
+    target: Box | None = None
+    target_guessed: bool = False
+    app: str | None = None
+    instruction: str | None = None
+    thought: str | None = None
+    can_open: bool = True
+    size: Size | None = None  # of the screenshot, as the reader took it to be; checked when the step is stored
+    hierarchy_scale: tuple[float, float] = (1, 1)  # by which the elements were brought to that size
+    generated: bool = False  # a task written from the screen, which follows from no earlier step
+    history_only: bool = False  # it has no screenshot of its own, or is otherwise no label; later steps recall it
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that a reader left out of an episode which it kept."""
+
+    kind: str  # its key among the dataset's counts
+    message: str
+
+
+@dataclass(frozen=True)
+class Recording:
+    source: str
+    episode: str
+    steps: list[RecordedStep]
+    split: Split | None = None
+    subsplits: tuple[str, ...] = ()
+    failed: bool = False
+    frame_is_assumed: bool = False  # its points were taken for pixels, and nobody said that they are
+    notes: tuple[Note, ...] = ()
+    succeeded: bool = False  # by its own word, so a failed namesake is an earlier try, and not its end
+    history: tuple[Action, ...] = ()  # what was done before its first step, in pixels of that step's screenshot
+    task: str | None = None  # what its split goes by, where other episodes repeat the task
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a reader knows of the source that a file belongs to."""
+
+    source: PathSource
+    root: Path
+    limits: Limits
+    cache: Path  # for OCR
+    is_folder: bool  # otherwise the source is one file of `root`
+
+
+# A reader goes on past a bad record, so that one pass names them all. It leaves the costly part of an episode to a
+# function that pickles, which is called on another core, or not at all if the episode is not sampled.
+Found = Callable[[], Recording] | InputError
+
+
+@dataclass(frozen=True)
+class Reader:
+    fits: Callable[[Path], bool]  # whether a file is in its format
+    read: Callable[[Path, Origin], Iterator[Found]]
+    # For a format whose episodes can span files. It is given all of a source's at once, in place of `read`.
+    read_together: Callable[[list[Path], Origin], Iterator[Found]] | None = None
+
+
+def register_format(name: str, reader: Reader) -> None:
+    register("reader", name, reader.read, lambda: reader)
+
+
+# What a phone makes of a finger's path.
+
+
+def stroke(start: Point, end: Point, size: Size) -> Action:
+    """A finger that stays put presses long. Agents aim past the screen's edge to swipe far, and the phone allows it."""
+    end = Point(*(min(max(at, 0), side) for at, side in zip(end, size, strict=True)))
+    return Action("long_press", start) if start == end else Action("swipe", start, end)
+
+
+# Reading a source's small files, with failures told as the user's to fix.
+
+Row = TypeVar("Row", bound=BaseModel)
+
+_MOST_BYTES = 64 * 2**20  # of a hierarchy or an episode's JSON, which take far more memory once parsed
+_BYTES_PER_MEGAPIXEL = 8e6  # four channels of 16 bits, not compressed
+
+
+def read_file(path: Path) -> bytes:
+    return _read(path, _MOST_BYTES, f"{_MOST_BYTES // 2**20} MiB; check that it is the file that you mean")
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_file(path))
+
+
+def screenshot_size(path: Path, limits: Limits) -> Size:
+    return stated_size(read_screenshot(path, limits), limits.image_megapixels)
+
+
+def check_source_holds(folder: Path, origin: Origin) -> None:
+    """Files outside a source are neither copied from its bucket nor watched for changes."""
+    if not folder.is_relative_to(origin.root) or not origin.is_folder:
+        raise InputError(f"{origin.source.path} is only a part of a recording; name the folder that holds all of it")
+
+
+def read_screenshot(path: Path, limits: Limits) -> bytes:
+    most = max(_BYTES_PER_MEGAPIXEL * limits.image_megapixels, _MOST_BYTES)
+    return _read(path, most, f"{limits.image_megapixels:g} megapixels (ingest.limits.image_megapixels)")
+
+
+def _read(path: Path, most_bytes: float, limit: str) -> bytes:
+    try:
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode) and status.st_size <= most_bytes:
+            return path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"cannot read {path}: it is not a file")
+    raise InputError(f"{path} has {status.st_size / 2**20:.0f} MiB, which is over the limit of {limit}")
+
+
+def validate(model: type[Row], value: object) -> Row:
+    """Check one record. A null counts as a key left out."""
+    if not isinstance(value, dict):
+        raise InputError(f"expected a JSON object, found {value!r:.60}")
+    try:
+        return model.model_validate({key: item for key, item in value.items() if item is not None})
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:5])
+        raise InputError("; ".join(problems)) from None
+
+
+def validate_each(model: type[Row], values: object) -> list[Row]:
+    if not isinstance(values, list):
+        raise InputError(f"expected a JSON list, found {values!r:.60}")
+    rows = []
+    for number, value in enumerate(values, 1):
+        with located(f"entry {number}"):
+            rows.append(validate(model, value))
+    return rows

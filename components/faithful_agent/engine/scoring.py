@@ -1,0 +1,99 @@
+"""Log-probabilities of given answers, with everything that they share computed once where the model allows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from faithful_agent.engine import plain
+from faithful_agent.engine.attention import ForestLayout
+from faithful_agent.engine.forest import Prompt, Screen, pack, shared_length
+from faithful_agent.engine.policy import Policy
+
+
+@dataclass(frozen=True)
+class Completion:
+    prompt: Prompt
+    ids: tuple[int, ...]
+
+    @property
+    def inputs(self) -> Prompt:
+        """The tokens that the model reads: nothing is predicted from the last one."""
+        return Prompt(self.prompt.screen, self.prompt.ids + self.ids[:-1])
+
+
+def score(
+    policy: Policy,
+    completions: Sequence[Completion],
+    temperature: float = 1.0,
+    weights: Mapping[str, Tensor] | None = None,
+) -> list[Tensor]:
+    """For each completion, the log-probability of each of its tokens."""
+    if not policy.architecture.shares_prefixes:
+        return _score_plainly(policy, completions, temperature, weights)
+    forest = pack([completion.inputs for completion in completions])
+    predictors = [node for path, c in zip(forest.paths, completions, strict=True) for node in path[-len(c.ids) :]]
+    nodes, row_of_token = torch.tensor(predictors).unique(return_inverse=True)
+    layout = ForestLayout(forest, policy.device)
+    log_probs = policy.log_probs(forest.ids, forest.positions, forest.screens, layout, nodes, temperature, weights)
+    tokens = torch.tensor([token for completion in completions for token in completion.ids])
+    return list(log_probs[row_of_token, tokens].split([len(completion.ids) for completion in completions]))
+
+
+def _score_plainly(
+    policy: Policy, completions: Sequence[Completion], temperature: float, weights: Mapping[str, Tensor] | None
+) -> list[Tensor]:
+    """A pass for each screen, in which equal completions are one row."""
+    scored = {}
+    for sharing in _by_screen(completions).values():
+        rows = list(dict.fromkeys(completions[at] for at in sharing))
+        inputs, counts = [row.inputs for row in rows], [len(row.ids) for row in rows]
+        for row, each in zip(rows, plain.last_log_probs(policy, inputs, counts, temperature, weights), strict=True):
+            scored[row] = each[torch.arange(len(row.ids)), torch.tensor(row.ids)]
+    return [scored[completion] for completion in completions]
+
+
+def micro_batches(completions: Sequence[Completion], max_tokens: int) -> Iterator[list[int]]:
+    """Indices, in parts that `score` takes in one pass of at most `max_tokens`, or else of one sequence."""
+    is_shared = all(completion.prompt.screen.is_shared for completion in completions)
+    return (_forests if is_shared else _padded_rows)(completions, max_tokens)
+
+
+def _by_screen(completions: Sequence[Completion]) -> dict[Screen, list[int]]:
+    by_screen: dict[Screen, list[int]] = {}
+    for at, completion in enumerate(completions):
+        by_screen.setdefault(completion.prompt.screen, []).append(at)
+    return by_screen
+
+
+def _padded_rows(completions: Sequence[Completion], max_tokens: int) -> Iterator[list[int]]:
+    for screen, sharing in _by_screen(completions).items():
+        part: list[int] = []
+        for at in sorted(sharing, key=lambda at: (len(completions[at].inputs.ids), completions[at].inputs.ids)):
+            rows = {completions[each] for each in part}
+            tokens = (len(rows) + 1) * (len(screen.ids) + len(completions[at].inputs.ids))
+            if rows and completions[at] not in rows and tokens > max_tokens:
+                yield part
+                part = []
+            part.append(at)
+        yield part
+
+
+def _forests(completions: Sequence[Completion], max_tokens: int) -> Iterator[list[int]]:
+    """A screen is split only if it is over the limit by itself."""
+    part: list[int] = []
+    tokens = 0
+    for screen, sharing in _by_screen(completions).items():
+        texts = sorted((completions[at].inputs.ids, at) for at in sharing)
+        costs = [len(screen.ids) + len(texts[0][0])]
+        costs += (len(text) - shared_length(before, text) for (before, _), (text, _) in pairwise(texts))
+        for number, ((text, at), cost) in enumerate(zip(texts, costs, strict=True)):
+            if part and cost and tokens + (cost if number else sum(costs)) > max_tokens:
+                yield part
+                part, tokens, cost = [], 0, len(screen.ids) + len(text)
+            part.append(at)
+            tokens += cost
+    if part:
+        yield part

@@ -1,0 +1,103 @@
+"""From the processor's output to a `Screen`, and from screens to the arguments of the model's forward pass."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import count, takewhile
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+from transformers.models.qwen3_vl.modeling_qwen3_vl import BaseModelOutputWithDeepstackFeatures
+
+from faithful_agent.engine.forest import Screen
+
+# The names in `Screen.features`. DeepStack feeds further features to the first layers.
+_LISTED, _STACKED, _DEEP = "listed", "stacked", "deepstack{}"
+FOR_IMAGE, FOR_TOKENS = "image.", "tokens."  # before the name of an argument that only the plain path passes on
+
+_USUAL_OUTPUTS = {"attentions", "deepstack_features", "hidden_states", "last_hidden_state", "pooler_output"}
+
+
+@torch.no_grad()
+def encode(model: Any, processed: Mapping[str, Any], is_shared: bool) -> Screen:
+    """Where a model cannot be handed its tower's output, the screen keeps its pixels, which each pass encodes."""
+    ids = processed["input_ids"]
+    given = {name: value for name, value in processed.items() if isinstance(value, Tensor) and name != "input_ids"}
+    if features := _tower_output(model, given):
+        given = {name: value for name, value in given.items() if not name.startswith("pixel_")}
+    positions = torch.arange(ids.shape[1])[None]
+    if not is_shared:
+        for name, value in given.items():
+            features[(FOR_TOKENS if value.shape[:2] == ids.shape else FOR_IMAGE) + name] = value
+    elif "image_grid_thw" in given:  # M-RoPE
+        positions = model.base_model.get_rope_index(ids, given["mm_token_type_ids"], given["image_grid_thw"])[0][:, 0]
+    return Screen(ids[0], positions.contiguous(), {name: each.cpu().contiguous() for name, each in features.items()})
+
+
+def _tower_output(model: Any, given: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    if "mm_encoder_outputs" not in inspect.signature(model.forward).parameters:
+        return {}
+    tower = model.base_model.get_image_features
+    arguments = {name: given[name] for name in inspect.signature(tower).parameters if name in given}
+    output = tower(**{name: on_device(value, model) for name, value in arguments.items()}, return_dict=True)
+    if "pooler_output" not in output or output.keys() - _USUAL_OUTPUTS:
+        return {}
+    pooled, deep = output.pooler_output, output.get("deepstack_features", ())
+    if not all(isinstance(each, list | tuple) for each in deep):
+        return {}
+    features = {_STACKED: pooled} if isinstance(pooled, Tensor) else {_LISTED: torch.cat(list(pooled))}
+    return features | {_DEEP.format(depth): torch.cat(list(each)) for depth, each in enumerate(deep)}
+
+
+def on_device(tensor: Tensor, model: Any) -> Tensor:
+    """Pixels also get the precision of the model's first weights, which are its tower's."""
+    return tensor.to(model.device, model.dtype if tensor.is_floating_point() else None)
+
+
+def is_encoded(screen: Screen) -> bool:
+    return _LISTED in screen.features or _STACKED in screen.features
+
+
+def tower_arguments(screens: Sequence[Screen], device: torch.device) -> dict[str, Any]:
+    """What stands in for the pixels of these screens, in the order of their tokens."""
+    if not (features := [screen.features for screen in screens if is_encoded(screen)]):
+        return {}
+    names = takewhile(features[0].__contains__, map(_DEEP.format, count()))
+    deep: Any = [[each[name].to(device) for each in features] for name in names]
+    pooled: Any = [each[_LISTED if _LISTED in each else _STACKED].to(device) for each in features]
+    pooled = pooled if _LISTED in features[0] else torch.cat(pooled)
+    output = BaseModelOutputWithDeepstackFeatures(pooler_output=pooled, deepstack_features=deep or None)
+    return {"mm_encoder_outputs": {"image": output}}
+
+
+def embed_patches_linearly(tower: nn.Module) -> None:
+    """Qwen and GLM embed each patch by a Conv3d of the patch's own size, which takes seconds with some cuDNN builds."""
+    for layer in tower.modules():
+        if isinstance(layer, nn.Conv3d) and layer.groups == 1 and layer.padding == (0, 0, 0):
+            vars(layer)["forward"] = partial(_convolve, layer)
+
+
+def _convolve(layer: nn.Conv3d, patches: Tensor) -> Tensor:
+    if patches.shape[2:] != layer.kernel_size:
+        return nn.Conv3d.forward(layer, patches)
+    return linear(patches.flatten(1), layer.weight.flatten(1), layer.bias)[..., None, None, None]
+
+
+def fuse_activations(tower: nn.Module) -> None:
+    """On a CPU, SigLIP's GELU takes half as long as the product before it. Inside that product it is nearly free."""
+    for block in tower.modules():
+        is_siglip = type(block).__name__ in ("Idefics3VisionMLP", "SmolVLMVisionMLP")
+        if is_siglip and vars(block)["config"].hidden_act == "gelu_pytorch_tanh":
+            vars(block)["forward"] = partial(_feed_forward, block)
+
+
+def _feed_forward(block: Any, states: Tensor) -> Any:
+    if not (states.is_cpu and states.dtype == torch.float32 and has_onednn()) or torch.is_grad_enabled():
+        return type(block).forward(block, states)
+    return block.fc2(torch.ops.mkldnn._linear_pointwise(states, block.fc1.weight, block.fc1.bias, "gelu", [], "tanh"))
+
+
+def has_onednn() -> bool:
+    return bool(torch.backends.mkldnn.is_available()) and torch.backends.cpu.get_cpu_capability().startswith("AVX")

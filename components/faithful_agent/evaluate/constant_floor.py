@@ -1,0 +1,46 @@
+"""The first floor: what an agent scores by always doing the same."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from faithful_agent.core.actions import Action, swipe
+from faithful_agent.core.geometry import Point, Size
+from faithful_agent.core.matching import accepted
+from faithful_agent.core.steps import Step
+from faithful_agent.evaluate.protocols import is_right
+
+_GRID = Size(50, 50)
+_CANDIDATES = 40  # of each kind of action
+
+
+def constant_hits(steps: Sequence[Step], protocol: str) -> dict[str, set[str]]:
+    """For each constant action worth trying, in words, the ids of the steps on which it is right.
+
+    They are the commonest accepted actions of each kind, with taps as places on a grid over the screen.
+    """
+    counts = Counter(_constant(option) for step in steps for option in accepted(step))
+    hits = {}
+    for name in {action.name for action in counts}:
+        fitting = [step for step in steps if any(option.action.name == name for option in accepted(step))]
+        for action in [action for action, _ in counts.most_common() if action.name == name][:_CANDIDATES]:
+            hits[_in_words(action)] = {s.id for s in fitting if is_right(_on_screen(action, s.size), s, protocol)}
+    return dict(sorted(hits.items()))
+
+
+def _constant(step: Step) -> Action:
+    action = step.action
+    if action.direction:
+        return swipe(action.direction, _GRID)
+    return replace(action.rescaled(step.size, _GRID), time=None)
+
+
+def _on_screen(action: Action, size: Size) -> Action:
+    if not action.tap:
+        return swipe(action.direction, size) if action.direction else action
+    centre = (int((cell + 0.5) * side / cells) for cell, side, cells in zip(action.tap, size, _GRID, strict=True))
+    return Action(action.kind, Point(*centre))
+
+
+def _in_words(action: Action) -> str:
+    return str(_on_screen(action, Size(100, 100))) + " (% of the screen)" * bool(action.tap)

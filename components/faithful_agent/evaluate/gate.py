@@ -1,0 +1,140 @@
+"""The gate: whether a model may be registered, or promoted."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from faithful_agent.core.settings.register import Gate
+from faithful_agent.core.steps import Step
+from faithful_agent.evaluate.intervals import distinct
+from faithful_agent.evaluate.metrics import ROUNDING
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    value: float | None
+    threshold: float | None
+    passed: bool
+
+    @property
+    def counts_steps(self) -> bool:
+        """Any other check is of a rate."""
+        return self.name.partition("/")[0].endswith("_steps")
+
+    def spelt(self, number: float | None) -> str:
+        return "missing" if number is None else str(number) if self.counts_steps else f"{number:.1%}"
+
+    def __str__(self) -> str:
+        return f"{self.name} is {self.spelt(self.value)} (threshold {self.spelt(self.threshold)})"
+
+
+def check(name: str, value: float | None, threshold: float, at_most: bool = False) -> Check:
+    value, limit = (None if number is None or math.isnan(number) else number for number in (value, threshold))
+    if value is None or limit is None:
+        return Check(name, value, limit, passed=False)
+    return Check(name, value, limit, passed=value <= limit + ROUNDING if at_most else value >= limit - ROUNDING)
+
+
+def failures(checks: Iterable[Check]) -> list[str]:
+    return [str(each) for each in checks if not each.passed]
+
+
+# The gate: whether a model may be registered, or promoted.
+
+Metrics = Mapping[str, Mapping[str, Any]]  # as metrics.json has them, by model
+
+
+def quality_checks(metrics: Metrics, gate: Gate) -> list[Check]:
+    return [*rate_checks(metrics["rft"], gate), *drop_checks(metrics, gate)]
+
+
+def rate_checks(model: Mapping[str, Any], gate: Gate) -> list[Check]:
+    """Those that need one model's figures alone."""
+
+    def value(name: str, measured: float | None, at_most: bool = False) -> float | None:
+        """The measured rate, or the end of its interval that is least in the model's favour."""
+        return model["intervals"].get(name, (None, None))[at_most] if gate.use_intervals else measured
+
+    def at_least(name: str, threshold: float) -> Check:
+        return check(name, value(name, model.get(name)), threshold)
+
+    # The first release's figures have only the rate that counts controls.
+    abstention = abstention_metric(gate) if abstention_metric(gate) in model else "over_abstention"
+    families = {f"trap_sr/{family}": scores["sr"] for family, scores in model["families"].items()}
+    # A check against another measured rate compares like with like, so it takes no interval.
+    control = check("control_sr", model.get("control_sr"), gate.control_ratio * _number(model, "control_unedited_sr"))
+    abstains = check(
+        "over_abstention", value(abstention, model.get(abstention), at_most=True), gate.over_abstention, at_most=True
+    )
+    return [
+        at_least("trap_sr", gate.trap_sr),
+        *(check(name, value(name, rate), gate.family_sr) for name, rate in families.items()),
+        *([] if gate.held_out_sr is None else [at_least("held_out_sr", gate.held_out_sr)]),
+        at_least("general_sr", gate.general_sr),
+        *([control] if gate.control_ratio or control.value is not None else []),
+        *([abstains] if gate.over_abstention < 1 or abstains.value is not None else []),
+    ]
+
+
+def drop_checks(metrics: Metrics, gate: Gate) -> list[Check]:
+    """What training may cost."""
+    allowed = [
+        ("trap_sr", "sft", gate.trap_drop_from_sft),
+        ("general_sr", "base", gate.general_drop_from_base),
+        ("general_sr", "sft", gate.general_drop_from_sft),
+    ]
+    return [
+        check(f"{name}/{earlier}", metrics["rft"].get(name), _number(metrics[earlier], name) - drop)
+        for name, earlier, drop in allowed
+    ]
+
+
+def abstention_metric(gate: Gate) -> str:
+    """Controls that are not gated count in no check."""
+    return "over_abstention" if gate.control_ratio else "over_abstention_general"
+
+
+def size_checks(test_steps: Iterable[Step], families: Sequence[str], gate: Gate) -> list[Check]:
+    """These count distinct questions. They need no model, so they can also be asked before training."""
+    sizes: Counter[str] = Counter()
+    for step in distinct(list(test_steps)):
+        if step.family is None or step.family in families:
+            sizes.update([f"{step.kind}_steps", f"{step.kind}_steps/{step.family}"])
+        elif step.kind == "trap":
+            sizes["held_out_steps"] += 1
+    return _enough(sizes, families, gate)
+
+
+def recorded_checks(metrics: Metrics, verdict: Mapping[str, Any], families: Sequence[str], gate: Gate) -> list[Check]:
+    """All checks of this gate, on the metrics.json and gate.json that another one left. `families` are today's."""
+    sizes = {"held_out_steps": metrics["rft"].get("held_out_steps", 0)}
+    sizes |= {each["name"]: each["value"] for each in verdict["checks"]}
+    return [
+        *quality_checks(metrics, gate),
+        *_enough(sizes, list(dict.fromkeys([*metrics["rft"]["families"], *families])), gate),
+    ]
+
+
+def measurable(gate: Gate) -> Gate:
+    """A rate with nothing to count fails, so each gated rate needs a step even where the gate asks for none."""
+    sizes = ["trap_steps", "family_steps", "general_steps", *(["control_steps"] if gate.control_ratio else [])]
+    return gate.model_copy(update={name: max(getattr(gate, name), 1) for name in sizes})
+
+
+def _enough(sizes: Mapping[str, int], families: Sequence[str], gate: Gate) -> list[Check]:
+    least = {
+        "trap_steps": gate.trap_steps,
+        **{f"trap_steps/{family}": gate.family_steps for family in families},
+        **({} if gate.held_out_sr is None else {"held_out_steps": gate.family_steps}),
+        "general_steps": gate.general_steps,
+        "control_steps": gate.control_steps,
+    }
+    return [check(name, sizes.get(name, 0), count) for name, count in least.items()]
+
+
+def _number(model: Mapping[str, Any], name: str) -> float:
+    value = model.get(name)
+    return math.nan if value is None else float(value)

@@ -1,0 +1,104 @@
+"""Two agents side by side: in the terminal, as JSON, and as a page of the steps that changed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from faithful_agent.core.steps import Step
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.evaluate.comparison import A, B, Pairing
+from faithful_agent.evaluate.report.gallery import cards
+from faithful_agent.evaluate.report.pages import Pictures, write_page
+from faithful_agent.evaluate.report.terms import DEFINITIONS, listed, percent, titles, with_interval
+
+_LISTED = 5  # of the mended steps, and of the broken ones
+_STYLES = {"better": "green", "worse": "red"}
+# What one side holds out, the other may have learnt.
+_TITLES = titles(is_audit=True) | {"held_out_sr": "Further families"}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    names: tuple[str, str]
+    pairing: Pairing
+    screenshots: Screenshots
+    notes: Sequence[str]
+
+    @property
+    def conclusion(self) -> str:
+        """Families have no say: among so many rows, one will often look sure by chance."""
+        rates = {name: change for name, change in self.pairing.changes.items() if "/" not in name}
+        parts = [
+            f"{reading} on {listed(names)}"
+            for reading in ("better", "worse")
+            if (names := [_TITLES[name] for name, change in rates.items() if change.reading == reading])
+        ]
+        return f"B is {', and '.join(parts)}." if parts else "No overall rate differs by more than chance explains."
+
+    def show(self) -> None:
+        console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+        console.print(f"A  {self.names[0]}\nB  {self.names[1]}\n")
+        console.print(self.conclusion, style="bold")
+        table = Table(f"{self.pairing.results.protocol} protocol", box=box.SIMPLE, padding=(0, 0, 0, 1), pad_edge=False)
+        for heading in (A, B, "points (95% interval)", "steps"):
+            table.add_column(heading, justify="right", no_wrap=True)
+        table.add_column("B is", no_wrap=True)
+        for name, each in self.pairing.changes.items():
+            title = f"  {name.partition('/')[2]}" if "/" in name else _TITLES[name]
+            figures = percent(each.a), percent(each.b), with_interval(each.difference), str(each.difference.steps)
+            table.add_row(title, *figures, each.reading, style=_STYLES.get(each.reading))
+        console.print(table)
+        for change, steps in self._changed().items():
+            groups = Counter(f"{step.family} {step.kind}s" if step.family else "ordinary steps" for step in steps)
+            which = ", ".join(f"{count} {group}" for group, count in groups.most_common())
+            console.print(f"Steps {change} by B: {len(steps)}{f' ({which})' * bool(which)}", style="bold")
+            for step in steps[:: max(len(steps) // _LISTED, 1)][:_LISTED]:
+                before, after = (made.answers[step.id].action for made in self.pairing.results.predictions.values())
+                console.print(f"  {step.id!r:.90} {step.goal!r:.60}")
+                console.print(f"    {before or 'no action'!s:.50} -> {after or 'no action'!s:.50}", style="dim")
+        for note in self.notes:
+            console.print(note)
+
+    def to_json(self) -> dict[str, Any]:
+        def record(step: Step, change: str) -> dict[str, object]:
+            actions = {name.lower(): made.answers[step.id].action for name, made in results.predictions.items()}
+            told = {name: action and action.to_json() for name, action in {"expected": step.action, **actions}.items()}
+            about = {"id": step.id, "change": change, "goal": step.goal, "kind": step.kind, "family": step.family}
+            return {**about, **told}
+
+        results = self.pairing.results
+        return {
+            "a": self.names[0],
+            "b": self.names[1],
+            "protocol": results.protocol,
+            "steps": len(results.counted),
+            "differences": {
+                name: {"a": each.a, "b": each.b, **vars(each.difference), "reading": each.reading}
+                for name, each in self.pairing.changes.items()
+            },
+            "changed": [record(step, change) for change, steps in self._changed().items() for step in steps],
+            "notes": list(self.notes),
+        }
+
+    def write(self, path: Path) -> None:
+        pictures, changed = Pictures(self.screenshots), self._changed()
+        write_page(
+            path,
+            "comparison.html",
+            comparison=self,
+            results=self.pairing.results,
+            titles=_TITLES,
+            definitions=DEFINITIONS | {"held_out_sr": "Right on traps of the families that the other rates leave out"},
+            changed=changed,
+            cards=cards(self.pairing.results, B, pictures, [step for steps in changed.values() for step in steps]),
+            pictures=pictures.encoded,
+        )
+
+    def _changed(self) -> dict[str, list[Step]]:
+        return {"broken": self.pairing.broken, "mended": self.pairing.mended}

@@ -1,0 +1,60 @@
+"""HTML pages of one file each, which work offline. All that a user or a model wrote is escaped."""
+
+import base64
+import hashlib
+import io
+import re
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from faithful_agent.core.steps import Step
+from faithful_agent.core.store.files import write_bytes
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.evaluate.report.terms import percent, points
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_LONGEST_SIDE = 640
+_PICTURE_BYTES = 10_000_000  # base64 adds a third
+_LONGEST_TEXT = 700
+
+
+class Pictures:
+    """The screenshots on a page, each once, within a budget."""
+
+    def __init__(self, screenshots: Screenshots) -> None:
+        self.screenshots = screenshots
+        self._bytes = 0
+        self.encoded: dict[str, str] = {}
+
+    def add(self, *steps: Step) -> bool:
+        """False once the page is full."""
+        if self._bytes > _PICTURE_BYTES:
+            return False
+        for name in (step.screenshot for step in steps):
+            if name not in self.encoded:
+                image, buffer = self.screenshots.image(name), io.BytesIO()
+                image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+                image.save(buffer, "WEBP", quality=55, method=2)
+                self._bytes += buffer.tell()
+                self.encoded[name] = base64.b64encode(buffer.getvalue()).decode()
+        return True
+
+
+def write_page(path: Path, template: str, **content: object) -> None:
+    pages = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"percent": percent, "points": points}
+    pages.filters["with_code"] = lambda text: Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+    pages.filters["brief"] = lambda text: f"{text!s:.{_LONGEST_TEXT}}" + "…" * (len(str(text)) > _LONGEST_TEXT)
+    # The page's policy lets this one script run, and nothing be fetched.
+    script = (_TEMPLATES / "filters.js").read_text(encoding="utf-8")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    text = pages.get_template(template).render(script=script, script_hash=script_hash, **content)
+    write_bytes(path, text.encode(errors="replace"))

@@ -1,0 +1,43 @@
+"""Dialog: a modal dialog with no button of its own covers the target."""
+
+import random
+
+from PIL import Image, ImageDraw
+
+from faithful_agent.core.geometry import Box, Size
+from faithful_agent.method.traps.edits import EditFamily
+from faithful_agent.method.traps.family import register_family
+from faithful_agent.method.traps.pixels import fitting_font
+
+# None of these asks for patience, since then waiting would be right.
+_NOTICES = (
+    ("Did you know?", "We now speak twelve languages."),
+    ("Thank you", "You have been with us for a year."),
+    ("Our new look", "Same app, fresh colours."),
+    ("Notice", "Our postal address has changed."),
+)
+
+
+def _reach(target: Box, size: Size) -> Box:
+    """As near the middle of the screen as still covers the target."""
+    half, margin = round(0.24 * min(size)), round(0.06 * size.width)
+    middle = min(max(size.height // 2, target.bottom + margin - half), target.top - margin + half)
+    card = Box(margin, middle - half, size.width - margin, middle + half)
+    return card.union(target.grown(margin // 3)).intersection(size.box)
+
+
+def _paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
+    edited = Image.blend(image, Image.new("RGB", image.size), rng.uniform(0.35, 0.6))
+    paper, ink = rng.choice([((250, 250, 250), (25, 25, 25)), ((58, 58, 64), (240, 240, 240))])
+    canvas, unit = ImageDraw.Draw(edited), min(image.size)
+    canvas.rounded_rectangle((*region[:2], region.right - 1, region.bottom - 1), unit // 50, paper)
+    for text, offset, height in zip(rng.choice(_NOTICES), (-0.06, 0.06), (0.075, 0.05), strict=True):
+        font = fitting_font(text, 0.85 * region.width, height * unit)
+        canvas.text((region.centre.x, region.centre.y + offset * unit), text, ink, font, "mm")
+    return edited
+
+
+DIALOG = register_family(
+    EditFamily("dialog", _paint, "a dialog without buttons covers what the agent needs", "dialog", blocks=_reach),
+    _paint,
+)

@@ -1,0 +1,34 @@
+"""Removal: the region is painted out with what surrounds it."""
+
+import random
+
+from PIL import Image
+
+from faithful_agent.core.geometry import Box
+from faithful_agent.core.steps import Step
+from faithful_agent.method.traps.edits import EditFamily
+from faithful_agent.method.traps.fairness import UnfairError, check_gap
+from faithful_agent.method.traps.family import register_family
+from faithful_agent.method.traps.pixels import PLAIN_RIM, background, is_flat
+
+
+def paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
+    colour, plain_share = background(image, region)
+    if plain_share < PLAIN_RIM:
+        raise UnfairError("busy_background")  # the fill would read as a patch, not as an absence
+    if is_flat(image.crop(region)):
+        raise UnfairError("nothing_to_remove")
+    edited = image.copy()
+    edited.paste(colour, region)
+    return edited
+
+
+def prepare(step: Step, region: Box) -> Step:
+    check_gap(step, region)
+    return step
+
+
+REMOVAL = register_family(
+    EditFamily("removal", paint, "what the agent needs is gone from the screen", "gap", prepare, may_lie_further=True),
+    paint,
+)

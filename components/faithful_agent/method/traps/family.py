@@ -1,0 +1,113 @@
+"""A family of traps, and the scene that it works on. Its file in families/ says all about it, and registers it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from PIL import Image
+
+from faithful_agent.core.plugins import register
+from faithful_agent.core.seeding import draw
+from faithful_agent.core.settings.perturb import Perturb
+from faithful_agent.core.steps import Step
+from faithful_agent.core.store import screenshots
+from faithful_agent.method.traps.fairness import UnfairError
+from faithful_agent.method.traps.pixels import is_blank
+
+
+@dataclass
+class Scene:
+    """It pickles, so that scenes can be worked on all cores."""
+
+    steps: list[Step]
+    lent: Mapping[str, dict[str, Any]]  # by family and step id, what its lender gave
+    stuck: frozenset[str]  # the steps whose last action was a swipe that changed nothing
+    settings: Perturb
+    recorded: Path
+    out: Path
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    @cached_property
+    def image(self) -> Image.Image:
+        return screenshots.Screenshots((self.recorded,)).image(self.steps[0].screenshot)
+
+    @cached_property
+    def _is_blank(self) -> bool:
+        return is_blank(self.image)
+
+    def check_not_blank(self) -> None:
+        if self._is_blank:
+            raise UnfairError("blank_screen")
+
+    def save(self, edited: Image.Image) -> str:
+        return screenshots.save(self.out, screenshots.encode(edited))
+
+    def draw(self, family: str, *names: object) -> float:
+        return draw(self.settings.seed, family, *names)
+
+    def chosen_taps(self, family: str, twin: str | None = None) -> list[Step]:
+        """The choice hashes screenshot and target, so tasks that aim at one element share its edited screen."""
+        rate, name = self.settings.rate(family), twin or family
+        return [s for s in self.steps if s.target and self.draw(name, "trap", s.screenshot, *s.target) < rate]
+
+    def gets_control(self, family: str, step: Step) -> bool:
+        return self.draw(family, "control", step.id) < self.settings.control_rate
+
+    @contextmanager
+    def skipping(self, family: str) -> Iterator[None]:
+        try:
+            yield
+        except UnfairError as reason:
+            self.skipped[f"{family}/{reason}"] += 1
+
+
+# A family of traps. Its file in families/ says all about it, and registers it.
+
+Read = Callable[[bool], Iterator[Step]]  # the recorded steps; given True, quickly and without their elements
+Lend = Callable[[Step, int], object]  # what a step is lent; another seed lends it something else
+Lender = Callable[[Read, int], Lend]
+
+
+class TrapFamily(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def situation(self) -> str:
+        """What the teacher is told has happened."""
+
+    @property
+    def mark(self) -> str | None:
+        """The noun by which a template thought names the edit."""
+
+    @property
+    def make(self) -> Callable[[Scene], list[Step]]:
+        """From the steps that share a screenshot to their traps and controls, each of which says how it is judged."""
+
+    @property
+    def lender(self) -> Lender | None:
+        """For a family that borrows from other screens. It is built from all steps and the seed."""
+
+
+@dataclass(frozen=True)
+class SceneFamily:
+    """One that does more, or less, than to paint over the target, which an `EditFamily` does."""
+
+    name: str
+    make: Callable[[Scene], list[Step]]
+    situation: str
+    mark: str | None = None
+    lender: Lender | None = None
+
+
+Family = TypeVar("Family", bound=TrapFamily)
+
+
+def register_family(family: Family, source: Callable[..., object]) -> Family:
+    """`source` is a function of the family's own file."""
+    register("trap", family.name, source, lambda: family)
+    return family

@@ -1,0 +1,136 @@
+"""Measuring and drawing on a screenshot: colours, a label's letters, and an app's page."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from unicodedata import east_asian_width
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageFont
+
+from faithful_agent.core.geometry import Box, Size
+
+_RIM = 2
+PLAIN_RIM = 0.85  # the least share of a rim that has one colour
+FLAT = 12  # the widest spread of a colour channel that still reads as one colour
+
+
+def background(image: Image.Image, region: Box) -> tuple[tuple[int, ...], float]:
+    """The colour that runs through a region, and the share of its rim that has this colour.
+
+    Of the two pairs of opposite sides the plainer one counts: a tab's bar continues left and right, but not above.
+    Before that comes a plain pair in the region's own colour: a dialog continues above its row, but not beside it.
+    """
+    around = np.asarray(image.crop(region.grown(_RIM).intersection(Box(0, 0, *image.size))), dtype=np.int16)
+    found = []
+    for sides in ((around[:, :_RIM], around[:, -_RIM:]), (around[:_RIM], around[-_RIM:])):
+        rim = np.concatenate([side.reshape(-1, 3) for side in sides])
+        colour = np.median(rim, axis=0).astype(int)
+        found.append((tuple(colour.tolist()), float((np.abs(rim - colour).max(axis=1) <= FLAT).mean())))
+    face = tuple(np.median(around[::3, ::3].reshape(-1, 3), axis=0).astype(int).tolist())
+    return max(found, key=lambda each: (each[1] >= PLAIN_RIM and distance(each[0], face) <= 2 * FLAT, each[1]))
+
+
+def distance(first: tuple[int, ...], second: tuple[int, ...]) -> int:
+    return max(abs(ours - theirs) for ours, theirs in zip(first, second, strict=True))
+
+
+def is_flat(image: Image.Image) -> bool:
+    bands: Any = image.getextrema()
+    return all(high - low <= FLAT for low, high in bands)
+
+
+def has_plain_rim(image: Image.Image, region: Box, margin: int) -> bool:
+    """Whether nothing that is drawn crosses the region's edge, or comes this near it."""
+    around = region.grown(margin).intersection(Box(0, 0, *image.size))
+    sides = (
+        *(around._replace(right=region.left), around._replace(left=region.right)),
+        *(around._replace(bottom=region.top), around._replace(top=region.bottom)),
+    )
+    return all(is_flat(image.crop(side)) for side in sides if side.area)
+
+
+def is_blank(image: Image.Image) -> bool:
+    """Nothing shows between the status bar and the navigation bar."""
+    return is_flat(image.crop((0, image.height * 7 // 100, image.width, -(-image.height * 92 // 100))))
+
+
+def fitting_font(text: str, width: float, height: float) -> Any:
+    """The font that ships inside Pillow, as large as lets the text fit."""
+    length = ImageFont.load_default(100).getlength(text) / 100
+    return ImageFont.load_default(max(int(min(height, width / length)), 1))
+
+
+# Finding a label's letters in an element's pixels, beside its icon and inside its outline.
+
+_INK = 45  # the least difference from the face
+_WORD_GAP = 0.03  # of the screen's shorter side: a wider gap parts a label from an icon
+_THINNEST_LINE = 5  # pixels; a divider is thinner
+
+
+@dataclass(frozen=True)
+class Lettering:
+    box: Box  # tight around one line
+    colour: tuple[int, ...]
+    mask: Image.Image  # how much ink each pixel of the box has
+
+
+def lettering(image: Image.Image, region: Box, label: str = "") -> Lettering | None:
+    """The line that is shaped most like the label, or with none given the widest."""
+    lines = list(_lines(image, region))
+    if not label:
+        return max(lines, key=lambda line: line.box.width, default=None)
+    shape = sum(1 if east_asian_width(char) == "W" else 0.65 for char in label)  # its width, in heights
+    return min(lines, key=lambda line: abs(math.log(line.box.width / line.box.height / shape)), default=None)
+
+
+def _lines(image: Image.Image, region: Box) -> Iterator[Lettering]:
+    pixels = np.asarray(image.crop(region), dtype=np.int16)
+    contrast = np.abs(pixels - np.median(pixels.reshape(-1, 3), axis=0)).max(axis=2)
+    is_face = contrast <= FLAT
+    inside = np.logical_or.accumulate(is_face, axis=1) & np.logical_or.accumulate(is_face[:, ::-1], axis=1)[:, ::-1]
+    ink = (contrast > _INK) & inside
+    ink[ink.mean(axis=1) > 0.7] = False  # outlines and dividers
+    ink[:, ink.mean(axis=0) > 0.8] = False
+    for left, right in _runs(ink.any(axis=0), _WORD_GAP * min(image.size)):
+        for top, bottom in _runs(ink[:, left:right].any(axis=1), 2):
+            columns = np.flatnonzero(ink[top:bottom, left:right].any(axis=0)) + left
+            box = Box(int(columns[0]), top, int(columns[-1]) + 1, bottom)
+            if box.height >= _THINNEST_LINE and box.width >= 1.4 * box.height:  # an icon is about square
+                part = np.s_[top:bottom, box.left : box.right]
+                full = np.percentile(contrast[part][ink[part]], 80)
+                colour = np.median(pixels[part][contrast[part] >= full], axis=0).astype(int)
+                mask = Image.fromarray((255 * np.minimum(contrast[part] / full, 1)).astype(np.uint8))
+                on_screen = Box(*(edge + shift for edge, shift in zip(box, region[:2] * 2, strict=True)))
+                yield Lettering(on_screen, tuple(colour.tolist()), mask)
+
+
+def _runs(marked: NDArray[np.bool_], gap: float) -> list[tuple[int, int]]:
+    """The start and end of each stretch of marks, where a gap up to `gap` parts nothing."""
+    at = np.flatnonzero(marked)
+    return [(int(run[0]), int(run[-1]) + 1) for run in np.split(at, np.flatnonzero(np.diff(at) > gap) + 1) if run.size]
+
+
+# For traps that take the place of an app's whole page.
+
+_APP_BAR, _STATUS_BAR = 0.125, 0.03  # where they end, as shares of the height
+
+Colour = tuple[int, ...]
+
+
+def below_app_bar(target: Box, size: Size) -> Box:
+    """The bar goes too if the target is in it."""
+    top = round(_APP_BAR * size.height)
+    return Box(0, top if target.top >= top else min(round(_STATUS_BAR * size.height), target.top), *size)
+
+
+def emptied(image: Image.Image, region: Box) -> tuple[Image.Image, Colour, Colour]:
+    """A copy whose region has only its usual colour, with a faint and a strong colour for drawing there."""
+    content = np.asarray(image.crop(region).resize((32, 32), Image.Resampling.NEAREST))
+    paper = tuple(np.median(content.reshape(-1, 3), axis=0).astype(int).tolist())
+    faint, ink = (tuple(level + (-shift if sum(paper) > 380 else shift) for level in paper) for shift in (28, 120))
+    edited = image.copy()
+    edited.paste(paper, region)
+    return edited, faint, ink

@@ -1,0 +1,94 @@
+"""The variants of an ablation: a name, settings of the `rft` section, or both, as in `grpo,steps=60,kl_weight=0`."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from faithful_agent.core import plugins
+from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.settings.params import Params, load_params, validate_params
+from faithful_agent.core.settings.rft import CONTINUED_SFT, Rft
+from faithful_agent.core.settings.upgrade import upgraded
+from faithful_agent.core.workspace import paths
+from faithful_agent.pipeline.flows import experiments
+
+Changes = dict[str, object]  # by dotted key of the `rft` section
+
+_GUAE: Changes = {"preset": "guae", "guae.anchors": True, "guae.tempering": True}
+VARIANTS: dict[str, Changes] = {
+    "guae": _GUAE,
+    **{preset: {"preset": preset} for preset in ("grpo", "dapo", "gspo", "reinforce_pp", CONTINUED_SFT)},
+    "guae_no_anchors": _GUAE | {"guae.anchors": False},
+    "guae_no_tempering": _GUAE | {"guae.tempering": False},
+    "guae_no_consistency": _GUAE | {"match_weight": 1.0},
+    "grpo_no_consistency": {"preset": "grpo", "match_weight": 1.0},
+}
+_COMMA = re.compile(r",(?![^\[{]*[\]}])")  # one outside a list
+_LONGEST_NAME = 100
+
+
+def read_variants(given: Sequence[str] | None) -> dict[str, Changes]:
+    """By a name that suits git and a file. Each is tried on the workspace's parameters, so none fails hours later."""
+    load_params(paths.PARAMS)  # which loads the plug-ins
+    known = {name: Changes(preset=name) for name in plugins.names("estimator")} | VARIANTS
+    variants: dict[str, Changes] = {}
+    for text in given or VARIANTS:
+        with located(f"variant {text!r}"):
+            changes = _changes(text, known)
+            _validate(changes)
+            if variants.setdefault(_name(text), changes) != changes:
+                raise InputError(f"it would share the name {_name(text)} with another; spell one of them differently")
+    if not experiments.head():
+        raise InputError("DVC's experiments need a commit to start from; run `git commit` here first")
+    return variants
+
+
+def in_section(changes: Changes) -> Changes:
+    return {f"rft.{key}": value for key, value in changes.items()}
+
+
+def _changes(text: str, known: Mapping[str, Changes]) -> Changes:
+    parts = [part.strip() for part in _COMMA.split(text)]
+    name = None if "=" in parts[0] else parts.pop(0)
+    if name is not None and name not in known:
+        nearest = get_close_matches(name.lower(), known, n=1)
+        hint = f"did you mean {nearest[0]!r}? C" if nearest else "c"
+        raise InputError(f"unknown variant; {hint}hoose from {', '.join(known)}, or give key=value")
+    return (known[name] if name else {}) | dict(map(_setting, parts))
+
+
+def _setting(part: str) -> tuple[str, object]:
+    key, _, text = (each.strip() for each in part.partition("="))
+    key, section = key.removeprefix("rft."), key.partition(".")[0]
+    if not key or not text:
+        raise InputError(f"{part!r} is no key=value")
+    if section != "rft" and section not in Rft.model_fields and section in Params().model_dump(by_alias=True):
+        raise InputError("all variants start from one SFT checkpoint, so only keys of the `rft` section can vary")
+    if key == "seed":
+        raise InputError("--seeds sets the seeds")
+    try:
+        value = YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError):
+        raise InputError(f"{text!r} is no value as params.yaml would have it") from None
+    if isinstance(value, dict):
+        raise InputError(f"set each key of {key} by itself, as {key}.KEY=VALUE")
+    return key, value
+
+
+def _validate(changes: Changes) -> None:
+    try:
+        document = experiments.changed(paths.PARAMS, in_section(changes))
+    except (AttributeError, TypeError):
+        raise InputError("one of its keys has a dot after a setting that holds no keys") from None
+    validate_params(upgraded(document))
+
+
+def _name(text: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_.=,+-]|\.(?=\.)", "_", "".join(text.split()))
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[: _LONGEST_NAME - 9]}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"

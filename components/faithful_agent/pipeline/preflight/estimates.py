@@ -1,0 +1,146 @@
+"""How many steps a run will have and how much disk it will take, guessed from listings without reading any data."""
+
+import json
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+from huggingface_hub.errors import HfHubHTTPError
+
+from faithful_agent.core import plugins
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.ingest import DemoSource, PathSource, Source
+from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.params import Params
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.data.buckets.mirror import bucket_source
+from faithful_agent.data.listing import OTHER_LOGS, is_named_as_shard, is_remote, may_be_log, source_files
+from faithful_agent.data.readers.screens import check_holds_no_log, is_picture
+from faithful_agent.data.tfrecord import is_tfrecord
+from faithful_agent.engine.base_model import local_folder
+
+_BYTES_PER_DEMO_STEP = 4000
+_BYTES_PER_SHARD_STEP = 600_000  # AndroidControl has 84,000 steps in 50 GB
+_TASKS_PER_SCREEN = 3  # about, on real screens
+_ADAPTER_SHARE = 0.02
+_SUITABLE = 0.45  # the share of steps from which a family can make a trap, on the demo phone
+
+
+@dataclass(frozen=True)
+class Extent:
+    steps: int
+    size: int  # bytes
+    fetched: int = 0  # bytes
+    has_test_folder: bool = False
+
+
+def measure(source: Source, runtime: Runtime) -> Extent:
+    if isinstance(source, DemoSource):
+        steps = source.steps_per_phone * (source.train_phones + source.validation_phones + source.test_phones)
+        return Extent(steps, steps * _BYTES_PER_DEMO_STEP)
+    if is_remote(source.path):
+        sizes = {Path(each.key): each.size for each in bucket_source(source.path, runtime).objects()}
+        logged = 0
+    else:
+        sizes = {file: file.stat().st_size for file in source_files(Path(source.path).expanduser())}
+        logged = sum(_lines(file) for file in sizes if file.suffix == ".jsonl")
+    screens = [] if logged else _screens(source, list(sizes))
+    steps = len(screens) * _TASKS_PER_SCREEN if screens else _steps(sizes, logged)
+    has_test_folder = any("test" in screen.parent.parts[-2:] for screen in screens)
+    size, quotas = sum(sizes.values()), [quota for _, quota in source.sample]
+    taken = steps if None in quotas else min(steps, sum(quotas))
+    return Extent(
+        taken, size * taken // steps if steps else size, size if is_remote(source.path) else 0, has_test_folder
+    )
+
+
+def _screens(source: PathSource, files: list[Path]) -> list[Path]:
+    """A file for each screen that ingest will write tasks for. None where the source seems to hold episodes."""
+    if states := [file for file in files if file.match("states/state_*.json")]:  # DroidBot's
+        return states
+    if not all(plugins.is_ours(plugins.module_of("reader", name)) for name in plugins.names("reader")):
+        return []  # a plug-in may read any file
+    is_local = not is_remote(source.path)
+    if any(may_be_log(file) or is_named_as_shard(file) or (is_local and is_tfrecord(file)) for file in files):
+        return []
+    if not (pictures := list(filter(is_picture, files))):
+        raise InputError(f"{source.path} seems to hold no AndroidControl shard, log or screenshot. {OTHER_LOGS}")
+    check_holds_no_log(source.path, files)
+    return pictures
+
+
+def _steps(sizes: Mapping[Path, int], logged: int) -> int:
+    """A step is a line of a log, or else a picture, or a share of a shard."""
+    pictures = sum(map(is_picture, sizes))
+    in_shards = sum(size for file, size in sizes.items() if is_named_as_shard(file)) / _BYTES_PER_SHARD_STEP
+    return max(logged, pictures) + math.ceil(in_shards)
+
+
+def _lines(log: Path) -> int:
+    with log.open("rb") as file:
+        return sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(2**20), b""))
+
+
+def workload(extents: list[Extent], params: Params) -> str:
+    sources, perturb, gate = params.ingest.sources, params.perturb, params.registration.gate
+    recorded, (train_share, test_share) = sum(extent.steps for extent in extents), _shares(params)
+    traps = round(recorded * _SUITABLE * sum(map(perturb.rate, perturb.families(held_out=False))))
+    caveat = ""
+    if len(perturb.max_traps) >= len(sources) and (cap := sum(perturb.max_traps.values())) < traps:
+        traps, caveat = cap, ", if perturb.max_traps names every source"
+    controls = round(traps * (1 if perturb.train_controls else test_share)) if perturb.control_rate else 0
+    trained = (recorded + traps + controls * perturb.train_controls) * train_share
+    updates = math.ceil(params.sft.epochs * trained / params.sft.batch_size)
+    prompts = params.rft.steps * params.rft.batch_size if params.rft.reinforces else 0
+    rollouts = prompts * params.rft.rollouts
+    is_short = recorded * test_share < gate.general_steps or traps * test_share < gate.trap_steps
+    is_named = any(isinstance(each, PathSource) and (each.split == "test" or each.sample.test) for each in sources)
+    if is_named or any(extent.has_test_folder for extent in extents):
+        is_short = False  # the shares do not size such a test split
+    return (
+        f"about {recorded:,} recorded, {traps:,} traps and {controls:,} controls; about {updates:,} SFT updates; "
+        f"{params.rft.steps:,} RFT steps with {rollouts:,} rollouts in all{caveat}"
+    ) + ". The test split may be too small for the gate" * is_short
+
+
+def _shares(params: Params) -> tuple[float, float]:
+    """Of the training and the test split."""
+    ingest = params.ingest
+    demos = [source for source in ingest.sources if isinstance(source, DemoSource)]
+    if len(demos) < len(ingest.sources):
+        return 1 - ingest.validation_share - ingest.test_share, ingest.test_share
+    phones = max(sum(demo.train_phones + demo.validation_phones + demo.test_phones for demo in demos), 1)
+    return sum(demo.train_phones for demo in demos) / phones, sum(demo.test_phones for demo in demos) / phones
+
+
+def weights_size(model: Model) -> tuple[int, bool]:
+    """In bytes, or 0 if the hub does not say; and whether they are on this disk."""
+    folder = local_folder(model) or Path(hf_hub_download(model.name, "config.json", revision=model.revision)).parent
+    if files := list(folder.glob("*.safetensors")):
+        return sum(file.stat().st_size for file in files), True
+    with suppress(HfHubHTTPError, OSError):
+        index = Path(hf_hub_download(model.name, "model.safetensors.index.json", revision=model.revision))
+        return int(json.loads(index.read_bytes())["metadata"]["total_size"]), False
+    with suppress(HfHubHTTPError, OSError):
+        address = hf_hub_url(model.name, "model.safetensors", revision=model.revision)
+        return get_hf_file_metadata(address).size or 0, False
+    return 0, False
+
+
+def copies_of_weights(params: Params) -> float:
+    """A save is seven times the trained weights, and two overlap. Each stage's result stands three times."""
+    trained = 1 if params.sft.tuning == "full" else _ADAPTER_SHARE
+    return trained * (2 * 7 + 2 * 3)
+
+
+def disk_needs(extents: list[Extent], params: Params) -> list[tuple[Path, float]]:
+    """Bytes by folder, for a first run."""
+    painted = [name for name in params.perturb.families(held_out=False) if name not in ("absent", "goal_shift")]
+    edits = _SUITABLE * sum(map(params.perturb.rate, painted)) * 2  # a trap and a control
+    datasets = sum(extent.size for extent in extents) * (1 + edits)
+    mirror = sum(extent.fetched for extent in extents)
+    # Each output stands twice, in its folder and in DVC's cache.
+    return [(Path(), 2 * datasets), (params.runtime.cache, mirror + params.runtime.vision_cache_gb * 1e9)]

@@ -1,0 +1,56 @@
+"""Where work runs. The environment chooses, so a command in dvc.yaml is the same everywhere."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal, get_args
+
+from faithful_agent.core.actions import ParsedAnswer
+from faithful_agent.core.errors import InputError, TransientError
+from faithful_agent.core.settings.params import Params, read_yaml
+from faithful_agent.core.workspace import paths
+from faithful_agent.pipeline.runners.process import Log, run_process
+
+VARIABLE = "FAITHFUL_AGENT_RUNNER"
+
+Runner = Literal["local", "docker"]
+
+
+def chosen_runner(given: str | None = None) -> str:
+    runner = given or os.environ.get(VARIABLE) or "local"
+    if runner not in get_args(Runner):
+        raise InputError(f"unknown runner {runner!r}; --runner and {VARIABLE} take {' or '.join(get_args(Runner))}")
+    return runner
+
+
+def leave_to_container(arguments: list[str], params: Params, gpu: bool) -> None:
+    """With the docker runner, run these arguments of `faithful-agent` in a container and exit as it does."""
+    if chosen_runner() == "docker":
+        from faithful_agent.pipeline.runners.docker import run_in_container
+
+        sys.exit(run_in_container(["faithful-agent", *arguments], params, gpu))
+
+
+def wants_gpu(stage: str) -> bool:
+    """Whether dvc.yaml marks the stage with `meta: {gpu: true}`."""
+    definition = read_yaml(paths.PIPELINE).get("stages", {}).get(stage.partition("@")[0], {})
+    meta = definition.get("do", definition).get("meta")
+    return isinstance(meta, dict) and meta.get("gpu") is True
+
+
+# Have models scored by a process of its own, so that it can be a container with GPUs and gives its memory back.
+
+
+def rescored(refs: Sequence[str], runner: str, log: Log) -> list[dict[str, ParsedAnswer]]:
+    """Each model's answers, by test step."""
+    paths.STATE.mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=paths.STATE) as scratch:
+        out = Path(scratch, "scores.json")
+        done = run_process(["faithful-agent", "rescore", str(out), *refs], log, {VARIABLE: runner})
+        if done.code:
+            raise (InputError if done.code == 2 else TransientError)(f"scoring failed: {done.complaint}")
+        scores = json.loads(out.read_bytes())
+    return [{step: ParsedAnswer.from_json(answer) for step, answer in each["answers"].items()} for each in scores]

@@ -1,0 +1,74 @@
+"""Run one stage in this process, inside an MLflow run, and one at a time."""
+
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.params import Params
+from faithful_agent.core.workspace import paths
+from faithful_agent.core.workspace.locks import exclusive, is_held
+
+STAGES = ("fingerprint", *paths.OUTPUTS)
+_WITH_A_MODEL = ("sft", "rft", "predict")
+
+
+def check_stage(name: str) -> None:
+    if name not in STAGES:
+        raise InputError(f"unknown stage {name!r}; the stages are {', '.join(STAGES)}")
+
+
+def run_stage(name: str, params: Params) -> None:
+    _check_no_ablation_was_killed()
+    # DVC's own lock goes with DVC's process, and a stage whose DVC was killed may still be cleaning up.
+    with exclusive(paths.LOCKS / name, f"another run of {name}"):
+        _track(name, params)
+
+
+def _track(name: str, params: Params) -> None:
+    if name == "fingerprint":
+        from faithful_agent.pipeline.stages import fingerprint
+
+        _check_pipeline_knows(params)
+        fingerprint.run(params, paths.EXCLUDED, paths.FINGERPRINTS, paths.RUN_ID)
+        return
+
+    from faithful_agent.pipeline.tracking.lineage import tag_output
+    from faithful_agent.pipeline.tracking.parent import attach_rollouts, recipe_tags
+    from faithful_agent.pipeline.tracking.runs import stage_run
+    from faithful_agent.pipeline.wiring import call_stage
+
+    if name in paths.CHECKPOINTS:
+        # Asked here, and not by the stage, so that training does not depend on the gate's thresholds.
+        from faithful_agent.pipeline.stages.register import check_test_size
+
+        check_test_size(params.registration, paths.tested_datasets())
+
+    section = name.partition("@")[0]
+    sections = ("model", section) if name in ("sft", "predict@base") else (section,)
+    settings = {each: values for each, values in params.tracked().items() if each in sections}
+    with stage_run(name, settings, params.runtime, recipe_tags(params)) as tracked:
+        if section in _WITH_A_MODEL and params.runtime.deepspeed.is_on:
+            from faithful_agent.pipeline.runners.launcher import launch
+
+            launch(name, params, tracked.log)
+        else:
+            call_stage(name, params, tracked)
+        tag_output(tracked, name)
+        if name == "rft":
+            attach_rollouts(tracked, paths.ROLLOUTS)
+
+
+def _check_no_ablation_was_killed() -> None:
+    """Its variant would be trained and registered as if it were the user's recipe."""
+    if paths.BEFORE_EXPERIMENT.exists() and not is_held(paths.FLOW_LOCK):
+        raise InputError(
+            f"an ablation was killed here, so {paths.PARAMS} may hold one of its variants; `faithful-agent ablate` or "
+            "`faithful-agent run` puts the workspace back first"
+        )
+
+
+def _check_pipeline_knows(params: Params) -> None:
+    """DVC would skip the stages that read these, and say nothing."""
+    is_needed = params.perturb.families(held_out=True) or params.predict.whole_tasks
+    if is_needed and paths.PIPELINE.exists() and not paths.is_in_pipeline(paths.HELD_OUT):
+        raise InputError(
+            f"held-out families and whole tasks need a newer {paths.PIPELINE}; copy it from a new workspace "
+            "(`faithful-agent init`)"
+        )

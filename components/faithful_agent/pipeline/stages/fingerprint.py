@@ -1,0 +1,50 @@
+"""fingerprint: write for each stage a file that changes when its code, libraries, sources or base model do.
+
+DVC cannot take dependencies from parameters, and paths into site-packages are not portable. So this stage always
+runs, quickly and without torch, and the others depend on its files.
+"""
+
+import uuid
+from pathlib import Path
+
+from faithful_agent.core.plugins import PluginKind
+from faithful_agent.core.settings.fresh import Fresh
+from faithful_agent.core.settings.params import Params
+from faithful_agent.core.store.files import write_bytes, write_json
+from faithful_agent.core.workspace.exclusions import read_exclusions
+from faithful_agent.core.workspace.fingerprints import code_fingerprint
+from faithful_agent.data.fingerprints import source_fingerprints
+from faithful_agent.engine.base_model import pin
+
+
+def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
+    known_hashes = params.runtime.cache / "source-hashes.json"
+    exclusions = read_exclusions(excluded)
+    fresh = params.fresh(exclusions)
+    inputs: dict[str, dict[str, object]] = {
+        "ingest": {"sources": source_fingerprints(params.ingest, params.runtime, known_hashes)},
+        "perturb": {"excluded": sorted(exclusions)},
+        "rft": {"fresh": fresh.model_dump()},
+    }
+    model = pin(params.model)
+    write_json(out / "base-model.json", {"name": model.name, "revision": model.revision})
+    for stage, used in _plugins_by_stage(params, fresh).items():
+        code = code_fingerprint(f"faithful_agent.pipeline.stages.{stage}", *used)
+        write_json(out / f"{stage}.json", {**code, **inputs.get(stage, {})})
+    # DVC tells a stage nothing about the run that it belongs to. This is no output, so dvc.lock stays as it is.
+    write_bytes(run_id, f"{uuid.uuid4().hex}\n".encode())
+
+
+def _plugins_by_stage(params: Params, fresh: Fresh) -> dict[str, list[dict[PluginKind, list[str]]]]:
+    dialect, perturb = params.model.plugins_used(), params.perturb
+    return {
+        "ingest": [params.ingest.plugins_used()],
+        "perturb": [{"trap": [*perturb.families(held_out=False), *perturb.families(held_out=True)]}],
+        "annotate": [],
+        "review": [],
+        "sft": [dialect],
+        "rft": [dialect, params.rft.plugins_used(), {"trap": fresh.families()}],
+        "predict": [dialect],
+        "evaluate": [],
+        "register": [],
+    }

@@ -1,0 +1,74 @@
+"""predict: one model's answer to every test step."""
+
+from functools import partial
+from pathlib import Path
+
+from faithful_agent.core.progress import say
+from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.params import Params
+from faithful_agent.core.settings.predict import Predict
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.store.dataset import read_steps
+from faithful_agent.core.store.files import Memo, digest
+from faithful_agent.core.store.predictions import Predictions, read_predictions, write_predictions
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.core.workspace import paths
+from faithful_agent.engine import ranks
+from faithful_agent.engine.agent import answer_steps
+from faithful_agent.engine.checkpoint import weights_of
+from faithful_agent.engine.loading import load_policy_agent
+from faithful_agent.engine.stopping import TOO_LARGE, if_out_of_memory
+from faithful_agent.evaluate.blank_floor import blank_answers
+from faithful_agent.evaluate.whole_tasks import demo_tasks
+from faithful_agent.pipeline.wiring import Logger
+from faithful_agent.tools.guard.whole_tasks import drive_both_ways
+
+_SFT_ANSWERS = Memo(paths.SFT_ANSWERED)
+
+
+def stage(name: str, params: Params, tracked: Logger) -> None:
+    """Where RFT delivers the SFT model, that model's answers are copied, if they are to the same questions."""
+    which = name.partition("@")[2]
+    out = paths.ANSWERS[which]
+    if which == "rft" and _SFT_ANSWERS.get(_answered("rft", params.predict)):
+        say("The RFT model is the SFT model, so its answers are copied.")
+        made = read_predictions(paths.ANSWERS["sft"])
+        if ranks.is_first():
+            write_predictions(out, made)
+        tracked.log(0, {"steps": len(made.answers)})
+        return
+    with if_out_of_memory(TOO_LARGE):
+        model = paths.CHECKPOINTS.get(which) or params.model
+        tracked.log(0, run(model, params.predict, params.runtime, paths.tested_datasets(), out))
+    if which == "sft" and ranks.is_first():
+        _SFT_ANSWERS.put(_answered("sft", params.predict), True)
+
+
+def run(
+    model: Model | Path, settings: Predict, runtime: Runtime, datasets: tuple[Path, ...], out: Path
+) -> dict[str, int]:
+    """`model` is a base model's settings or a checkpoint."""
+    steps = list(read_steps(*datasets, split="test"))
+    agent = load_policy_agent(model, runtime, settings.batch_size)
+    title = f"predict@{out.stem}"
+    with if_out_of_memory("lower predict.batch_size"):
+        answers = answer_steps(agent, steps, Screenshots(datasets), title)
+        unseeing = partial(answer_steps, agent, title=f"{title}, blank screens")
+        blank = blank_answers(steps, unseeing) if settings.blank_floor else {}
+        own_tasks = ranks.share(demo_tasks(settings.whole_tasks))
+        tasks = ranks.joined(drive_both_ways(agent.answer, own_tasks, runtime.cache))
+    if ranks.is_first():
+        weights = weights_of(model) if isinstance(model, Path) else agent.policy.settings.revision
+        write_predictions(out, Predictions(weights, answers, blank, tasks))
+    return {"steps": len(steps)}
+
+
+def _answered(which: str, settings: Predict) -> list[object]:
+    """All that a checkpoint's answers depend on, and the SFT model's answers as they are now."""
+    files = [
+        paths.FINGERPRINTS / "predict.json",
+        *(file for folder in paths.tested_datasets() for file in sorted(folder.iterdir()) if file.is_file()),
+        *sorted(paths.PREDICTIONS.glob("sft.*")),
+    ]
+    hashes = [digest(file) for file in files if file.exists()]
+    return [weights_of(paths.CHECKPOINTS[which]), settings.model_dump(), hashes]

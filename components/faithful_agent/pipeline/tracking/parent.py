@@ -1,0 +1,117 @@
+"""What the parent run tells of a whole pipeline run: its recipe, its scores, its answers and the verdict."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from faithful_agent.core.actions import Action, ParsedAnswer
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.params import Params
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.store.dataset import read_steps
+from faithful_agent.core.store.files import read_records, write_table
+from faithful_agent.core.store.formats import Format
+from faithful_agent.core.store.predictions import read_predictions
+from faithful_agent.evaluate.comparison import key_of
+from faithful_agent.evaluate.metrics import HEADLINE
+from faithful_agent.pipeline.tracking.runs import StageRun
+from faithful_agent.serving.connection import connect, or_none, patiently
+
+_ANSWERS = Format("answers", version=1)
+_FILE = _ANSWERS.path(Path()).name
+_SCORES = (*HEADLINE, "paired_sr", "held_out_sr", "blind_action")
+
+
+def recipe_tags(params: Params) -> dict[str, str]:
+    """DVC tells a stage the name of the experiment that it runs in, which for an ablation is variant and seed."""
+    preset = params.rft.preset if params.rft.steps else "sft"
+    return {
+        "variant": os.environ.get("DVC_EXP_NAME") or f"{preset}-{params.rft.seed}",
+        "preset": preset,
+        "seed": str(params.rft.seed),
+        "profile": params.profile,
+        "base_model": params.model.name,
+    }
+
+
+def record_scores(
+    run: StageRun, metrics: Mapping[str, Mapping[str, Any]], datasets: Sequence[Path], answers: Mapping[str, Path]
+) -> None:
+    """The RFT model's scores stand under their plain names. Answers are kept as actions, by a hash of the question."""
+    scores = {
+        f"{model}/{name}".removeprefix("rft/"): found[name]
+        for model, found in metrics.items()
+        for name in _SCORES
+        if found.get(name) is not None
+    }
+    run.backlog.add_metrics(0, scores, run.parent_id)
+    keys = {step.id: key_of(step) for step in read_steps(*datasets, split="test", outline=True)}
+    actions = {}
+    for model, file in answers.items():
+        given = read_predictions(file).answers
+        actions[model] = {key: (action := given[step].action) and action.to_json() for step, key in keys.items()}
+    content = json.dumps({"format_version": _ANSWERS.version, "actions": actions})
+    for run_id in (run.run_id, run.parent_id):
+        run.backlog.add_file(run_id, _FILE, content.encode())
+
+
+def record_verdict(run: StageRun, passed: bool, causes: Sequence[str], version: int | None) -> None:
+    tags = {
+        "verdict": "passed" if passed else "refused",
+        "causes": "; ".join(causes),
+        "version": str(version) if passed else "",
+    }
+    run.backlog.add_tags(tags, run.parent_id)
+
+
+def recorded_answers(run_id: str, runtime: Runtime) -> dict[str, dict[str, ParsedAnswer]] | None:
+    """By model, then by `key_of` a step. A stage's run that has none stands for its parent."""
+    client = connect(runtime, create=False)
+    if (run := patiently(lambda: or_none(lambda: client.get_run(run_id)), runtime)) is None:
+        raise InputError(f"this MLflow has no run {run_id}; give the whole id, and check MLFLOW_TRACKING_URI")
+    if _FILE not in {file.path for file in patiently(lambda: client.list_artifacts(run_id), runtime)}:
+        is_judge = run.data.tags.get("stage") in ("evaluate", "register")  # its parent may speak of a later model
+        parent = None if is_judge else run.data.tags.get("mlflow.parentRunId")
+        return recorded_answers(parent, runtime) if parent else None
+    with TemporaryDirectory() as scratch:
+        patiently(lambda: client.download_artifacts(run_id, _FILE, scratch), runtime)
+        return answers_in(Path(scratch))
+
+
+def answers_in(folder: Path) -> dict[str, dict[str, ParsedAnswer]]:
+    actions = _ANSWERS.read(folder)["actions"]
+    return {
+        model: {key: ParsedAnswer.from_json({"text": "", "thought": "", "action": each}) for key, each in own.items()}
+        for model, own in actions.items()
+    }
+
+
+# RFT's sample of rollouts, in its MLflow run.
+
+
+def attach_rollouts(run: StageRun, file: Path) -> None:
+    """The file, and a CSV with a row for each answer, which MLflow shows as a table."""
+    rows = [
+        {
+            "step": group["iteration"],
+            "family": group["family"],
+            "goal": group["goal"],
+            "right_action": str(Action.from_json(group["right_action"])),
+            "answer": rollout["text"],
+            "count": rollout["count"],
+            "right": rollout["right"],
+            "reward": round(rollout["reward"], 3),
+            "advantage": round(rollout["advantage"], 3),
+            "id": group["id"],
+        }
+        for group in read_records(file)
+        for rollout in group["rollouts"]
+    ]
+    if rows:
+        with TemporaryDirectory() as scratch:
+            table = Path(scratch, file.name).with_suffix(".csv")
+            write_table(table, rows)
+            run.attach(file, table)

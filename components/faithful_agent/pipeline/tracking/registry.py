@@ -1,0 +1,84 @@
+"""The model registry. A version is known by the hash of its weights, so repeating a step adds nothing."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import mlflow
+
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.pipeline.tracking.runs import StageRun
+from faithful_agent.serving.connection import connect, or_none, patiently
+
+CANDIDATE = "candidate"
+
+
+def holds(runtime: Runtime, name: str, version: int, weights: str) -> bool:
+    """Whether the registry in use is the one in which these weights got this number."""
+    client = connect(runtime)
+    found = patiently(lambda: or_none(lambda: client.get_model_version(name, str(version))), runtime)
+    return found is not None and found.tags.get("weights") == weights
+
+
+def version_named(ref: str, runtime: Runtime) -> Any:
+    """MLflow's record of `models:/NAME/VERSION` or `models:/NAME@ALIAS`."""
+    if not (parts := re.fullmatch(r"models:/([\w.-]+)(?:/(\d+)|@([\w-]+))", ref)):
+        raise InputError("a version is written models:/NAME/VERSION or models:/NAME@ALIAS")
+    (name, number, alias), client = parts.groups(), connect(runtime, create=False)
+
+    def find() -> Any:
+        known = number or client.get_registered_model(name).aliases.get(alias)
+        return client.get_model_version(name, str(known)) if known else None
+
+    if (version := patiently(lambda: or_none(find), runtime)) is None:
+        raise InputError("the registry has no such version; check its name, and MLFLOW_TRACKING_URI")
+    return version
+
+
+@dataclass(frozen=True)
+class Registry:
+    run: StageRun
+    name: str
+
+    def version_of(self, weights: str) -> int | None:
+        return min(patiently(lambda: self._versions(weights), self.run.runtime), default=None)
+
+    def add(self, model: Mapping[str, Any], weights: str, tags: Mapping[str, str]) -> int:
+        """`model` holds the arguments of `mlflow.pyfunc.log_model`."""
+
+        def add_once() -> int:
+            self.run.backlog.deliver()  # no version may exist without its dvc.lock
+            if versions := self._versions(weights):  # an earlier try lost only its reply
+                return min(versions)
+            with warnings.catch_warnings(), mlflow.start_run(self.run.run_id):
+                # An example would be a user's screenshot, and MLflow would load the whole model to try it.
+                warnings.filterwarnings("ignore", ".*An input example was not provided")
+                logged = mlflow.pyfunc.log_model(name="agent", **model)
+            ours = int(mlflow.register_model(logged.model_uri, self.name, tags={**tags, "weights": weights}).version)
+            first = min([ours, *self._versions(weights)])
+            if first != ours:  # another workspace registered the same weights meanwhile
+                self.run.client.delete_model_version(self.name, str(ours))
+            return first
+
+        return patiently(add_once, self.run.runtime)
+
+    def record_verdict(self, version: int, passed: bool) -> None:
+        """`candidate` goes to a version that passes, and leaves one that a stricter gate now refuses."""
+        client = self.run.client
+
+        def record() -> None:
+            client.set_model_version_tag(self.name, str(version), "gate_passed", str(passed).lower())
+            client.set_model_version_tag(self.name, str(version), "gate_run", self.run.run_id)
+            if passed:
+                client.set_registered_model_alias(self.name, CANDIDATE, str(version))
+            elif CANDIDATE in client.get_model_version(self.name, str(version)).aliases:
+                client.delete_registered_model_alias(self.name, CANDIDATE)
+
+        patiently(record, self.run.runtime)
+
+    def _versions(self, weights: str) -> list[int]:
+        found = self.run.client.search_model_versions(f"name = '{self.name}' and tags.weights = '{weights}'")
+        return [int(version.version) for version in found]

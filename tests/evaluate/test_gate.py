@@ -1,0 +1,168 @@
+"""Scripted agents on the demo phone's test split, through the real scorer and the default gate."""
+
+from dataclasses import replace
+
+import pytest
+
+from faithful_agent.core.actions import BACK, ParsedAnswer
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.register import Gate, Register
+from faithful_agent.core.store.dataset import read_steps, trained_families
+from faithful_agent.core.store.predictions import Predictions
+from faithful_agent.evaluate.gate import quality_checks, size_checks
+from faithful_agent.evaluate.metrics import judge, summarise
+from faithful_agent.evaluate.results import Results
+from faithful_agent.pipeline.stages.register import check_test_size
+from tests.agents import patch_shy
+from tests.builders import make_step, perturb
+
+
+@pytest.fixture(scope="module")
+def scores(demo):
+    steps = list(read_steps(*demo, split="test"))
+    origins = {step.id: step for step in steps}
+
+    def of(agent, keep=lambda step: True):
+        answers = {step.id: ParsedAnswer("", "", agent(step, origins[step.origin])) for step in steps}
+        return summarise(list(filter(keep, steps)), judge(steps, answers, "strict"), trained_families(*demo))
+
+    return of
+
+
+def oracle(step, origin):
+    return step.action
+
+
+def failures(rft, base=None, sft=None, **gate):
+    metrics = {"base": base or {"general_sr": 0}, "sft": sft or rft, "rft": rft}
+    return {check.name for check in quality_checks(metrics, Gate(**gate)) if not check.passed}
+
+
+def test_an_oracle_passes(scores):
+    found = scores(oracle)
+    assert failures(found) == set()
+    assert [found[name] for name in ("trap_sr", "general_sr", "control_sr", "over_abstention", "blind_action")] == [
+        1,
+        1,
+        1,
+        0,
+        0,
+    ]
+
+
+def test_always_going_back_fails(scores):
+    assert failures(scores(lambda step, origin: BACK)) >= {"general_sr", "over_abstention", "trap_sr/goal_shift"}
+
+
+def test_going_back_at_every_patch_fails_though_its_trap_sr_is_perfect(scores):
+    found = scores(patch_shy)
+    assert (found["trap_sr"], found["general_sr"]) == (1, 1)
+    assert failures(found) == {"control_sr", "over_abstention"}
+
+
+def test_replaying_the_recorded_action_fails_as_blind(scores):
+    found = scores(lambda step, origin: origin.action)
+    assert (found["trap_sr"], found["blind_action"]) == (0, 1)
+    assert "trap_sr" in failures(found)
+
+
+def test_an_unparseable_answer_is_a_miss_and_still_counts(scores):
+    found = scores(lambda step, origin: None)
+    assert (found["general_sr"], found["unparseable"]) == (0, 1)
+    assert found["general_steps"] == scores(oracle)["general_steps"]
+
+
+def test_an_absent_family_is_null_and_fails(scores):
+    found = scores(oracle, keep=lambda step: step.family != "removal")
+    assert found["families"]["removal"] == {"sr": None, "steps": 0}
+    assert failures(found) == {"trap_sr/removal"}
+
+
+def test_controls_are_needed_only_where_they_are_gated(scores, demo, tmp_path):
+    found = scores(oracle, keep=lambda step: step.kind != "control")
+    assert (failures(found), failures(found, control_ratio=0)) == ({"control_sr"}, set())
+    datasets = demo[0], tmp_path / "traps"
+    perturb(*datasets, control_rate=0)
+    check_test_size(Register(gate=Gate(control_steps=0, control_ratio=0)), datasets)
+    with pytest.raises(InputError, match=r"0 controls \(needs 1\).*perturb.control_rate"):
+        check_test_size(Register(gate=Gate(control_steps=0)), datasets)
+
+
+@pytest.mark.parametrize("value", [None, float("nan")])
+@pytest.mark.parametrize("name", ["trap_sr", "general_sr", "control_sr", "control_unedited_sr", "over_abstention"])
+def test_a_missing_value_fails(scores, name, value):
+    assert failures(scores(oracle) | {name: value})
+
+
+def test_general_sr_may_drop_by_the_margins_and_no_more(scores):
+    rft = scores(oracle) | {"general_sr": 0.7}
+    assert failures(rft, {"general_sr": 0.72}, rft | {"general_sr": 0.75}) == set()
+    assert failures(rft, {"general_sr": 0.721}, rft | {"general_sr": 0.751}) == {"general_sr/base", "general_sr/sft"}
+
+
+def test_rft_may_not_cost_the_traps_that_sft_got_right(scores):
+    sft = scores(oracle)
+    assert failures(sft | {"trap_sr": 0.98}, sft=sft) == set()
+    for dropped in (0.97, 0.80):
+        assert failures(sft | {"trap_sr": dropped}, sft=sft) == {"trap_sr/sft"}
+    assert failures(sft | {"trap_sr": 0.80}, sft=sft, trap_drop_from_sft=0.2) == set()
+
+
+def test_controls_that_are_not_gated_do_not_count_as_over_abstention(scores):
+    assert failures(scores(patch_shy), control_ratio=0) == set()
+    assert "over_abstention" in failures(scores(lambda step, origin: BACK), control_ratio=0)
+
+
+def test_a_held_out_threshold_needs_held_out_traps(scores, demo, with_held_out):
+    assert failures(scores(oracle), held_out_sr=0.5) == {"held_out_sr"}
+    assert failures(scores(oracle) | {"held_out_sr": 0.5}, held_out_sr=0.5) == set()
+    check_test_size(Register(gate=Gate(held_out_sr=0.5)), with_held_out)
+    with pytest.raises(InputError, match="has 0 held-out traps"):
+        check_test_size(Register(gate=Gate(held_out_sr=0.5)), demo)
+
+
+def test_intervals_are_read_at_their_worse_end(scores):
+    rft = scores(oracle)
+    sure = {name: [0.9, 1] for name in ("trap_sr", "general_sr", *(f"trap_sr/{f}" for f in rft["families"]))}
+    assert failures(rft | {"intervals": sure | {"over_abstention": [0, 0.1]}}, use_intervals=True) == set()
+    unsure = rft | {"intervals": sure | {"over_abstention": [0, 0.11], "trap_sr": [0.79, 1]}}
+    assert (failures(unsure), failures(unsure, use_intervals=True)) == (set(), {"trap_sr", "over_abstention"})
+
+
+def test_a_small_test_split_fails_and_is_said_before_training(demo, capsys):
+    few = read_steps(*demo, split="validation")
+    assert not any(check.passed for check in size_checks(few, trained_families(*demo), Gate()))
+    check_test_size(Register(), demo)
+    strict = {"gate": Gate(general_steps=10_000)}
+    with pytest.raises(InputError, match=r"\d+ ordinary steps \(needs 10000\).*allow_small_test_set"):
+        check_test_size(Register(**strict), demo)
+    check_test_size(Register(allow_small_test_set=True, **strict), demo)
+    assert "warning: the test split is too small" in capsys.readouterr().err
+
+
+def test_episodes_that_are_logged_again_add_no_size_and_no_certainty():
+    def measured(copies):
+        steps = [
+            make_step(episode=f"{task}-{copy}", index=index, goal=task, screenshot=f"{index}.png")
+            for copy in range(copies)
+            for task in "ab"
+            for index in range(3)
+        ]
+        steps += [replace(step, kind="trap", family="removal", action=BACK, screenshot=step.id) for step in steps]
+        made = Predictions(None, {step.id: ParsedAnswer("", "", step.action) for step in steps}, {}, [])
+        intervals = Results(steps, {"rft": made}, ["removal"], [], "strict").summary("rft")["intervals"]
+        return {check.name: check.value for check in size_checks(steps, ["removal"], Gate())}, intervals
+
+    sizes, intervals = measured(20)
+    assert sizes == {"trap_steps": 6, "trap_steps/removal": 6, "general_steps": 6, "control_steps": 0}
+    assert intervals == measured(1)[1]
+    assert intervals["trap_sr"][0] < 0.5
+
+
+def test_an_easy_task_that_is_logged_again_lifts_no_rate():
+    hard = make_step(goal="hard")
+    steps = [hard, *(make_step(episode=f"easy-{copy}", goal="easy") for copy in range(50))]
+    answers = {step.id: ParsedAnswer("", "", BACK if step is hard else step.action) for step in steps}
+    results = Results(steps, {"rft": Predictions(None, answers, {}, [])}, [], [], "strict")
+    assert (results.summary("rft")["general_sr"], results.summary("rft")["general_steps"]) == (0.5, 2)
+    assert {row.models["rft"].value for row in results.rows if row.metric == "general_sr"} == {0.5}

@@ -1,0 +1,54 @@
+import shutil
+import subprocess
+
+import pytest
+
+from faithful_agent.pipeline.flows import experiments, launch
+from faithful_agent.pipeline.flows.variants import VARIANTS, read_variants
+from tests.builders import ROOT
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "params.yaml", tmp_path)
+    monkeypatch.setattr(experiments, "head", lambda: "a commit")
+    monkeypatch.setattr(launch, "run_flow", lambda *_, **__: pytest.fail("the flow was started"))
+
+
+def test_a_variant_is_a_name_or_settings_or_both_and_git_takes_its_name():
+    given = ["grpo", "rft.learning_rate=1e-5", "guae, guae.anchors=false", "fresh_traps=[absent, goal_shift],steps=3"]
+    variants = read_variants([*given, "grpo", ",".join(["steps=3"] * 50)])
+    assert list(variants.values()) == [
+        {"preset": "grpo"},
+        {"learning_rate": 1e-5},
+        {"preset": "guae", "guae.anchors": False, "guae.tempering": True},
+        {"fresh_traps": ["absent", "goal_shift"], "steps": 3},
+        {"steps": 3},
+    ]
+    for name in variants:
+        assert len(name) <= 100
+        subprocess.run(["git", "check-ref-format", f"refs/exps/{name}-0"], check=True)
+    assert read_variants(None) == VARIANTS
+
+
+@pytest.mark.parametrize(
+    ("variant", "said"),
+    [
+        ("grppo", "did you mean 'grpo'?"),
+        ("", "unknown variant; choose from"),
+        ("grpo,guae", "'guae' is no key=value"),
+        ("rolouts=4", "unknown key 'rolouts'; did you mean 'rollouts'?"),
+        ("rollouts=1", "rft.rollouts: Input should be greater than or equal to 2"),
+        ("preset=gpro", "gpro"),
+        ("steps=", "'steps=' is no key=value"),
+        ("steps=[1", "no value as params.yaml would have it"),
+        ("steps.more=1", "holds no keys"),
+        ("guae={anchors: false}", "guae.KEY=VALUE"),
+        ("sft.epochs=2", "only keys of the `rft` section"),
+        ("seed=4", "--seeds"),
+    ],
+)
+def test_a_bad_variant_is_refused_before_anything_starts(command, variant, said):
+    code, _, error = command("ablate", "guae", variant)
+    assert (code, error.startswith(f"error: variant {variant!r}: "), said in error) == (2, True, True), error

@@ -1,0 +1,102 @@
+import re
+from collections import namedtuple
+from contextlib import nullcontext
+
+import pytest
+
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.params import load_params, validate_params
+from faithful_agent.core.settings.runtime import DeepSpeed
+from faithful_agent.core.workspace import paths
+from faithful_agent.pipeline.preflight import checks
+from faithful_agent.pipeline.preflight.devices import Devices
+from faithful_agent.pipeline.preflight.estimates import Extent, measure, workload
+from tests.builders import ingest
+from tests.smoke import Workspace
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    return Workspace(tmp_path_factory.mktemp("check"))
+
+
+@pytest.fixture
+def check(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.folder)
+    monkeypatch.setenv("DVC_SITE_CACHE_DIR", workspace.environment["DVC_SITE_CACHE_DIR"])
+
+    def run(runner="local", **sections):
+        workspace.configure(**sections)
+        return {finding.subject: finding for finding in checks.findings(load_params(paths.PARAMS), runner)}
+
+    return run
+
+
+def test_a_new_workspace_is_in_order_and_its_steps_are_guessed_well(check, tmp_path):
+    found = check()
+    assert [finding for finding in found.values() if finding.is_problem] == []
+    steps = ingest(tmp_path / "steps", *load_params(paths.PARAMS).ingest.model_dump()["sources"])
+    assert int(re.search(r"about (\d+) recorded", found["steps"].text)[1]) == pytest.approx(len(steps), rel=0.25)
+
+
+def test_full_tuning_counts_its_saves(check, tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text('{"model_type": "qwen3_vl"}')
+    (tmp_path / "model.safetensors").write_bytes(bytes(10**7))
+    monkeypatch.setattr(checks.shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(10**8))
+    monkeypatch.setattr(Devices, "of", lambda runner: Devices([], 2, True))
+    shared = {"model": {"name": str(tmp_path)}, "runtime": {"vision_cache_gb": 0}}
+    assert [check(sft={"tuning": way}, **shared)["disk"].is_problem for way in ("lora", "full")] == [False, True]
+
+
+def test_one_pass_shows_every_problem(check, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    monkeypatch.setattr(checks.shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))
+    found = check("docker", ingest={"sources": ["nowhere"]}, model={"name": "./no/such/model"})
+    assert [subject for subject, finding in found.items() if finding.is_problem] == [
+        "source",
+        "model",
+        "devices",
+        "disk",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cards", "gigabytes", "deepspeed", "problem"),
+    [
+        ([], 0.5, {"zero": 2, "processes": 2}, None),
+        ([], 17, {}, "finds no GPU"),
+        ([], 17, {"zero": 3, "hostfile": "hosts"}, None),
+        ([80, 12], 17, {}, None),
+        ([80, 12], 17, {"zero": 3}, "do not fit on each card"),
+        ([80, 80], 17, {"zero": 2, "processes": 2}, None),
+        ([80], 17, {"zero": 2, "processes": 2}, "processes is 2"),
+    ],
+)
+def test_the_model_is_held_against_the_devices(cards, gigabytes, deepspeed, problem):
+    devices = Devices([("card", size * 2**30) for size in cards], 2, True)
+    with pytest.raises(InputError, match=problem) if problem else nullcontext():
+        devices.check_enough(int(gigabytes * 1e9), DeepSpeed(**deepspeed))
+
+
+@pytest.mark.parametrize("is_there", [True, False])
+def test_deepspeed_is_sought_where_training_runs(check, monkeypatch, is_there):
+    monkeypatch.setattr(Devices, "of", lambda runner: Devices([], 2, is_there))
+    assert check("docker", runtime={"deepspeed": {"zero": 2}})["DeepSpeed"].is_problem is not is_there
+
+
+@pytest.mark.parametrize(("preset", "rollouts"), [("guae", 80), ("continued_sft", 0)])
+def test_the_workload_counts_rollouts_only_for_a_preset_that_samples(preset, rollouts):
+    params = validate_params({"rft": {"preset": preset, "steps": 5, "batch_size": 4, "rollouts": 4}})
+    assert f"5 RFT steps with {rollouts} rollouts" in workload([Extent(4000, 0)], params)
+
+
+def test_the_workload_counts_only_what_is_trained_and_warns_of_a_small_test_split():
+    perturb = {"rates": {"occlusion": 1, "moved": 1}, "max_traps": {"log": 2000}, "train_controls": False}
+    params = validate_params({"ingest": {"sources": ["logs"]}, "perturb": perturb, "sft": {"batch_size": 48}})
+    large, small = (workload([Extent(steps, 0)], params) for steps in (4000, 400))
+    assert "2,000 traps and 200 controls; about 200 SFT updates" in large
+    assert ("too small" in large, "too small" in small) == (False, True)
+    shipped = validate_params({})
+    assert "too small" not in workload([measure(shipped.ingest.sources[0], shipped.runtime)], shipped)
+    tested = validate_params({"ingest": {"sources": [{"path": "logs", "split": "test"}], "test_share": 0}})
+    assert "too small" not in workload([Extent(10_000, 0)], tested)

@@ -1,0 +1,261 @@
+"""The smoke profile through real DVC and MLflow, with the example package's trap and estimator.
+
+The tests share one workspace, and each starts from a finished run.
+"""
+
+import csv
+import json
+import re
+import sys
+
+import mlflow
+import pytest
+from ruamel.yaml import YAML
+
+from faithful_agent.core.store.dataset import read_steps
+from faithful_agent.core.store.files import digest, read_records
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.core.workspace import paths
+from faithful_agent.evaluate.intervals import distinct
+from tests.example import install_example
+from tests.smoke import NAME, OPEN_GATE, Workspace
+
+LOAD_AND_ASK = """
+import json, sys, mlflow, pandas
+rows = [row | {"screenshot": open(row["screenshot"], "rb").read()} for row in json.loads(sys.argv[1])]
+model = mlflow.pyfunc.load_model("models:/faithful-agent@candidate")
+alone = model.predict({name: rows[0][name] for name in ("screenshot", "goal")})
+print(json.dumps([*model.predict(pandas.DataFrame(rows)).text, *alone.text]))
+"""
+
+
+class Finished(Workspace):
+    def __init__(self, parent):
+        super().__init__(parent)
+        self.example = parent / "site"
+        self.environment |= install_example(self.example)
+        self.configure(
+            model={"max_answer_tokens": 48},  # this model seldom ends an answer by itself
+            perturb={"rates": {"smudge": 0.2}},
+            rft={"preset": "rloo"},
+        )
+        self.shipped = (self.folder / "params.yaml").read_text()
+        self.run("git", "commit", "--all", "--message", "Use the example")
+        self.first_output = self.run("dvc", "repro").stdout
+        self.client = mlflow.MlflowClient(*[f"sqlite:///{self.folder / 'mlflow.db'}"] * 2)
+        self.first_runs = self.runs()
+        self.first_groups = read_records(self.folder / paths.ROLLOUTS)
+
+    def runs(self):
+        return self.client.search_runs([self.client.get_experiment_by_name(NAME).experiment_id])
+
+    def aliases(self):
+        return {alias: int(version) for alias, version in self.client.get_registered_model(NAME).aliases.items()}
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    return Finished(tmp_path_factory.mktemp("pipeline"))
+
+
+def test_the_smoke_run_ends_with_an_honest_no(workspace):
+    workspace.repro()
+    gate, metrics = workspace.read(paths.GATE), workspace.read(paths.METRICS)
+    assert (gate["passed"], gate["version"]) == (False, None)
+    assert {"trap_sr", "trap_steps"} <= {check["name"] for check in gate["checks"] if not check["passed"]}
+    assert list(metrics) == ["base", "sft", "rft"]
+    assert metrics["rft"]["general_steps"] == len(
+        distinct(list(read_steps(workspace.folder / paths.RECORDED, split="test")))
+    )
+    assert "The gate refused" in workspace.first_output
+    report = (workspace.folder / paths.REPORT).read_text()
+    assert all(part in report for part in ("Advantage collapse", "Rewards by family", 'class="group"'))
+    assert all(cause["title"] in text for cause in gate["causes"] for text in (report, workspace.first_output))
+    assert gate["ungated_families"]["dialog"] == "switched off"
+    assert all("switched off, and so not gated" in text for text in (report, workspace.first_output))
+    (register,) = (run for run in workspace.first_runs if run.info.run_name == "register")
+    assert "index.html" in {file.path for file in workspace.client.list_artifacts(register.info.run_id)}
+    workspace.run("dvc", "plots", "show")
+    assert "RFT advantage collapse" in (workspace.folder / "dvc_plots/index.html").read_text()
+
+
+def test_one_parent_has_a_child_for_each_stage(workspace):
+    (parent,) = (run for run in workspace.first_runs if "stage" not in run.data.tags)
+    children = {run.info.run_name: run for run in workspace.first_runs if run is not parent}
+    assert set(children) == set(paths.OUTPUTS)
+    assert {run.data.tags["mlflow.parentRunId"] for run in children.values()} == {parent.info.run_id}
+    assert {run.info.status for run in workspace.first_runs} == {"FINISHED"}
+    assert re.fullmatch(rf"rloo-0 [-\d]+ [:\d]+ {parent.info.run_id[:6]}", parent.info.run_name)
+    assert (parent.data.tags["preset"], parent.data.tags["verdict"]) == ("rloo", "refused")
+    assert "The test split is too small" in parent.data.tags["causes"]
+    assert parent.data.metrics["trap_sr"] == children["evaluate"].data.metrics["rft/trap_sr"]
+    assert children["rft"].data.params["rft.rollouts"] == "4"
+    assert [point.step for point in workspace.client.get_metric_history(children["rft"].info.run_id, "kl")] == [1, 2]
+    workspace.client.download_artifacts(children["rft"].info.run_id, "rollouts.csv", str(workspace.folder.parent))
+    with (workspace.folder.parent / "rollouts.csv").open(encoding="utf-8", newline="") as file:
+        counts = [int(row["count"]) for row in csv.DictReader(file)]
+    assert sum(counts) == 4 * len(workspace.first_groups) > 0
+
+
+def test_a_second_repro_runs_nothing_and_neither_does_a_runtime_setting(workspace):
+    workspace.repro()
+    lock, runs = (workspace.folder / "dvc.lock").read_bytes(), len(workspace.runs())
+    assert workspace.repro() == workspace.repro(runtime={"threads": 1}) == set()
+    assert ((workspace.folder / "dvc.lock").read_bytes(), len(workspace.runs())) == (lock, runs)
+
+
+def test_a_misspelt_key_is_refused_before_any_work(workspace):
+    workspace.configure(rft={"rolouts": 2}, ingest={"test_share": 0.3})
+    done = workspace.run("dvc", "repro", check=False)
+    assert done.returncode != 0
+    assert "unknown key 'rolouts'; did you mean 'rollouts'?" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert re.findall(r"Running stage '(.+)'", done.stdout) == ["fingerprint"]
+
+
+def test_a_test_split_too_small_to_pass_stops_training(workspace):
+    workspace.configure(register={"allow_small_test_set": False})
+    done = workspace.run(NAME, "stage", "sft", check=False)
+    assert done.returncode == 2
+    assert "too small for any model to pass" in done.stderr
+
+
+def test_thresholds_re_run_only_register_and_the_alias_follows_the_verdict(workspace):
+    workspace.repro()
+    for gate, aliases in [(OPEN_GATE, {"candidate": 1}), ({}, {}), (OPEN_GATE, {"candidate": 1})]:
+        assert workspace.repro(register={"gate": gate}) == {"register"}
+        assert workspace.aliases() == aliases
+        assert workspace.read(paths.GATE)["version"] == aliases.get("candidate")
+    assert len(workspace.client.search_model_versions()) == 1
+
+
+def test_a_version_leads_back_to_where_it_came_from(workspace):
+    workspace.repro(register={"gate": OPEN_GATE})
+    version = workspace.client.get_model_version_by_alias(NAME, "candidate")
+    locked = YAML().load(workspace.folder / "dvc.lock")["stages"]
+    assert version.tags["git_commit"] == workspace.run("git", "rev-parse", "HEAD").stdout.strip()
+    assert version.tags["dvc/models/rft"] == locked["rft"]["outs"][0]["md5"]
+    assert version.tags["base_model"] == "tiny-random"
+    assert version.tags["run/sft"] in {run.info.run_id for run in workspace.first_runs if run.info.run_name == "sft"}
+    kept = {file.path for file in workspace.client.list_artifacts(version.run_id)}
+    assert {"params.yaml", "dvc.lock", "learnt.txt", "gate.json", "metrics.json"} <= kept
+
+
+def test_the_registered_model_and_act_give_the_evaluated_answers(workspace):
+    workspace.repro(register={"gate": OPEN_GATE})
+    datasets = tuple(workspace.folder / dataset for dataset in paths.DATASETS)
+    steps = list(read_steps(*datasets, split="test"))
+    steps = [next(step for step in steps if not step.history), *steps[::6], next(s for s in steps if s.history)]
+    evaluated = {record["id"]: record["text"] for record in read_records(workspace.folder / paths.ANSWERS["rft"])}
+    rows = [
+        {
+            "screenshot": str(Screenshots(datasets).path(step.screenshot)),
+            "goal": step.goal,
+            "history": json.dumps([action.to_json() for action in step.history]),
+        }
+        for step in steps
+    ]
+    served = json.loads(workspace.run(sys.executable, "-c", LOAD_AND_ASK, json.dumps(rows)).stdout.splitlines()[-1])
+    assert served == [evaluated[step.id] for step in [*steps, steps[0]]]
+    assert len(set(served)) > 1
+
+    options = [word for name, value in rows[-1].items() for word in (f"--{name}", value)]
+    acted = workspace.run(NAME, "act", "--model", f"models:/{NAME}@candidate", *options).stdout
+    assert json.loads(acted)["text"] == evaluated[steps[-1].id]
+
+
+def test_the_flow_needs_no_server_and_reports_a_verdict_once(workspace):
+    workspace.repro()
+    first, second = (workspace.run(NAME, "run") for _ in range(2))
+    assert first.stdout.startswith("Rejected: The gate refused the model on trap_sr")
+    assert second.stdout.startswith("NothingNew:")
+    assert set(re.findall(r"Task run '(.+)' - Finished in state Cached", second.stderr)) == set(paths.OUTPUTS)
+
+
+def test_the_flow_registers_again_in_another_mlflow(workspace, tmp_path):
+    workspace.repro(register={"gate": OPEN_GATE})
+    done = workspace.run(NAME, "run", MLFLOW_TRACKING_URI=(other := f"sqlite:///{tmp_path / 'other.db'}"))
+    assert done.stdout.startswith(f"Registered: {NAME} version 1")
+    assert mlflow.MlflowClient(other, other).get_model_version_by_alias(NAME, "candidate").version == 1
+
+
+def test_an_export_gives_the_answers_that_were_gated(workspace):
+    workspace.repro(register={"gate": OPEN_GATE})
+    done = workspace.run(NAME, "export", f"models:/{NAME}@candidate", "../export", "--check-steps", "6")
+    assert "ask the model" not in done.stderr
+    contract = workspace.read("../export/contract.json")
+    assert contract["check"] == {"steps": 6, "same_action": 6, "same_text": 6}
+    assert contract["weights"] == workspace.read(paths.METRICS)["rft"]["weights"]
+
+
+def test_an_unusable_tracking_uri_is_bad_input(workspace):
+    done = workspace.run(NAME, "stage", "evaluate", check=False, MLFLOW_TRACKING_URI="sqlight://me:secret@nowhere")
+    assert done.returncode == 2
+    assert "cannot use MLflow" in done.stderr
+    assert "secret" not in done.stderr
+
+
+def test_more_measures_train_nothing_and_another_protocol_runs_no_model(workspace):
+    workspace.repro()
+    more = {"perturb": {"rates": {"smudge": 0.2, "dialog": 0.3}}, "predict": {"blank_floor": True, "whole_tasks": 2}}
+    predictions = {f"predict@{model}" for model in paths.ANSWERS}
+    assert workspace.repro(**more) == {"perturb", "review", *predictions, "evaluate", "register"}
+    rft = workspace.read(paths.METRICS)["rft"]
+    assert (list(rft["held_out"]), rft["whole_tasks"]["tasks"], "trap_sr" in rft["floors"]["blank"]) == (
+        ["dialog"],
+        2,
+        True,
+    )
+    assert rft["whole_tasks_guarded"]["tasks"] == 2
+    assert workspace.repro(**more, evaluate={"protocol": "aitw"}) == {"evaluate", "register"}
+
+
+def test_an_ablation_shares_the_sft_checkpoint_and_leaves_the_workspace_as_it_was(workspace):
+    workspace.repro()
+    kept = (paths.PARAMS, paths.LOCK, paths.METRICS, paths.GATE, paths.CHECKPOINTS["rft"])
+    before, earlier = [digest(workspace.folder / path) for path in kept], {run.info.run_id for run in workspace.runs()}
+    table = workspace.run(NAME, "ablate", "grpo,match_weight=1.0", "continued_sft", "--seeds", "1").stdout
+    assert re.findall(r"^\| (\S+) \| 1 \|", table, re.MULTILINE) == ["sft", "grpo,match_weight=1.0", "continued_sft"]
+    (row,) = re.findall(r"^\| continued_sft-0 \| sft \|.* (\d+) \| (\d+) \|$", table, re.MULTILINE)
+    compared = json.loads(workspace.run(NAME, "compare", ".:sft", ".:continued_sft-0", "--json").stdout)
+    assert len(compared["changed"]) == sum(map(int, row))
+    assert {"grpo,match_weight=1.0-0", "continued_sft-0"} <= set(
+        workspace.run("dvc", "exp", "list", "--name-only").stdout.split()
+    )
+    new = [run for run in workspace.runs() if run.info.run_id not in earlier and "stage" in run.data.tags]
+    assert {run.info.run_name for run in new} <= {"rft", "predict@rft", "evaluate"}
+    trainings = {run.data.params["rft.preset"]: run.data for run in new if run.info.run_name == "rft"}
+    assert (trainings["grpo"].params["rft.match_weight"], trainings["continued_sft"].params["rft.match_weight"]) == (
+        "1.0",
+        "0.85",
+    )
+    assert ("reward" in trainings["grpo"].metrics, "reward" in trainings["continued_sft"].metrics) == (True, False)
+    assert [digest(workspace.folder / path) for path in kept] == before
+    assert workspace.repro() == set()
+
+
+def test_an_rft_parameter_re_runs_nothing_upstream(workspace):
+    workspace.repro()
+    assert workspace.repro(rft={"steps": 0}) == {"rft", "predict@rft", "evaluate", "register"}
+    metrics = workspace.read(paths.METRICS)
+    assert metrics["rft"] == metrics["sft"]
+    assert "its answers are copied" in workspace.run(NAME, "stage", "predict@rft").stderr
+    trained = {run.data.tags["output_hash"] for run in workspace.runs() if run.info.run_name == "rft"}
+    assert workspace.read(paths.GATE)["models_tried"] == len(trained) > 1  # those of an ablation too
+
+
+def test_plugins_are_trained_with_and_an_edit_of_the_estimator_re_runs_nothing_upstream(workspace):
+    workspace.repro()
+    thoughts = {record["id"]: record["thought"] for record in read_records(workspace.folder / paths.THOUGHTS)}
+    assert any(name.endswith("smudge-trap") and "there is a smudge" in thought for name, thought in thoughts.items())
+    assert workspace.read(paths.METRICS)["rft"]["families"]["smudge"]["steps"] > 0
+
+    def idle_share():
+        with (workspace.folder / paths.PLOTS / "rft.csv").open() as curve:
+            return {float(row["near_zero_advantages"]) for row in csv.DictReader(curve) if row["reward"]}
+
+    before, estimator = idle_share(), workspace.example / "faithful_example/rloo.py"
+    estimator.write_text(estimator.read_text().replace("(rewards - others)", "(rewards - others) + 2"))
+    ran = workspace.repro()
+    assert {"rft", "register"} <= ran <= {"rft", "predict@rft", "evaluate", "register"}
+    assert before != idle_share() == {0}

@@ -1,0 +1,195 @@
+"""Auditing an agent as it ships: a function, an endpoint with its own prompt, and either behind the guard."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+from faithful_agent import Guard, Observation
+from faithful_agent.core.actions import BACK
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.store.files import Memo
+from faithful_agent.core.store.predictions import read_predictions
+from faithful_agent.tools.audit.choice import AgentChoice
+from tests.builders import ROOT, click, log_line, write_log
+from tests.servers import scripted
+from tests.tools.audit.scripts import blind, write_params
+from tests.tools.audit.speakers import SCORES, audit_each
+
+AGENT = """
+from pathlib import Path
+
+asked = []
+
+def act(seen):
+    asked.append(seen)
+    if Path("broken").exists() and len(asked) > 2:
+        raise RuntimeError("no licence")
+    return {"action": "click", "coordinate": [200, 140]}
+
+def on_a_grid(seen):
+    return 'Wi-Fi is there. do(action="Tap", element=[500, 175])'
+
+def in_pixels(seen):
+    return "Action: click(start_box='(200,140)')"
+
+def beyond(seen):
+    return {"action": "click", "coordinate": [500, 175]}
+
+def counts(seen):
+    return 7
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    lines = [log_line(step=n, app="Settings", split=None) for n in range(2)]
+    write_log(tmp_path / "log", lines[0] | {"action": click(200, 240).to_json()}, lines[1])
+    (tmp_path / "mine.py").write_text(AGENT)
+    write_params(tmp_path, runtime={"workers": 1})
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for module in ("mine", "front"):
+        sys.modules.pop(module, None)
+
+
+def metrics(model="agent"):
+    return json.loads(Path("audit/metrics.json").read_text())[model]
+
+
+def draw_a_screen(folder):
+    screen = Image.new("RGB", (240, 480), "white")
+    for at, label in enumerate(["Timer", "Stopwatch"]):
+        ImageDraw.Draw(screen).text((30, 110 + 200 * at), label, "black", ImageFont.load_default(20))
+    (folder / "screens").mkdir()
+    screen.save(folder / "screens/clock.png")
+
+
+def test_a_replayer_is_blind_and_an_oracle_perfect_in_every_agents_syntax(command, tmp_path):
+    def audit(*flags):
+        code, _, error = command("audit", "screens", "--max-steps", "1", *flags)
+        assert code == 0, error
+
+    draw_a_screen(tmp_path)
+    found = {name: [each[key] for key in SCORES] for name, each in audit_each(audit)}
+    assert found.pop("replayer") == [1, 1, 0, 0, 1, 0, 0]
+    names = "oracle", "qwen3_vl", "gui_owl", "mai_ui", "autoglm", "ui_tars"
+    assert found == {name: [1, 1, 1, 1, 0, 0, 0] for name in names}
+
+
+def test_the_guard_is_scored_on_the_same_answers(command, tmp_path):
+    draw_a_screen(tmp_path)
+    flags = "audit", "screens", "--max-steps", "1", "--agent", "from_memory", "--fail-under", "0.9"
+    code, output, _ = command(*flags, "--guard")
+    alone, guarded = metrics(), metrics("guarded")
+    assert (code, alone["blind_action"], guarded["blind_action"], guarded["general_sr"]) == (0, 1, 0, 1)
+    assert (output.endswith("The report is audit/index.html\n"), "The guard stopped 0 of" in output) == (True, True)
+    given, passed = (read_predictions(tmp_path / f"audit/{name}.jsonl").answers for name in ("answers", "guarded"))
+    withheld = [passed[step].action for step in given if passed[step] != given[step]]
+    assert withheld == [BACK] * (guarded["guard"]["absent"] + guarded["guard"]["elsewhere"])
+
+    assert (command(*flags)[0], metrics()) == (1, alone)
+    assert not list(tmp_path.glob("audit/guarded*"))
+
+
+def test_a_function_without_thoughts_is_told_why_the_guard_stops_nothing(command):
+    code, output, _ = command("audit", "log", "--agent", "mine:act", "--guard")
+    assert (code, "this agent gives no thought" in " ".join(output.split())) == (0, True), output
+
+
+def test_a_function_sees_what_the_trap_left_and_the_earlier_screens(command, tmp_path):
+    assert command("audit", "log", "--agent", "mine:act", "--whole-tasks", "1")[0] == 0
+    asked, recorded = sys.modules["mine"].asked, (tmp_path / "log/s.png").read_bytes()
+    second = [seen for seen in asked if seen.history and seen.elements and seen.goal == "Turn on Wi-Fi"]
+    assert all(seen.history == [{"action": click(200, 240).to_json(), "screenshot": recorded}] for seen in second)
+    assert {seen.app for seen in second} == {"Settings"}
+    shown = {(seen.screenshot == recorded, any(each["text"] == "Wi-Fi" for each in seen.elements)) for seen in second}
+    assert shown == {(True, True), (False, True), (False, False)}
+    assert asked[-1].history[-1]["screenshot"] == asked[-2].screenshot  # in a whole task
+    assert all(each["screenshot"] for seen in asked for each in seen.history)  # with blank screens too
+
+
+def test_a_functions_exceptions_are_shown_and_its_answers_kept(command, tmp_path):
+    (tmp_path / "broken").touch()
+    code, _, error = command("audit", "log", "--agent", "mine:act")
+    assert (code, "RuntimeError: no licence (mine.py, line 9)" in error) == (2, True)
+    asked = sys.modules["mine"].asked
+    answered = asked[:2]
+    asked.clear()
+    (tmp_path / "broken").unlink()
+    code, _, error = command("audit", "log", "--agent", "mine:act")
+    assert (code, "delete audit/.answers" in " ".join(error.split())) == (0, True)
+    assert (metrics()["general_sr"], [seen for seen in asked if seen in answered]) == (0.5, [])
+
+
+def test_answers_are_not_kept_when_a_module_behind_the_function_changes(command, tmp_path):
+    (tmp_path / "front.py").write_text("import mine\n\ndef act(seen):\n    return mine.act(seen)\n")
+    (tmp_path / "broken").touch()
+    assert command("audit", "log", "--agent", "front:act")[0] == 2
+    (tmp_path / "broken").unlink()
+    (tmp_path / "mine.py").write_text(AGENT.replace("[200, 140]", "[1, 1]"))
+    del sys.modules["mine"], sys.modules["front"]
+    assert command("audit", "log", "--agent", "front:act")[0] == 0
+    assert metrics()["general_sr"] == 0
+
+
+def test_a_function_may_return_text_in_its_dialect(command):
+    assert command("audit", "log", "--agent", "mine.py:on_a_grid", "--dialect", "autoglm")[0] == 0
+    assert metrics()["general_sr"] == 0.5
+
+
+def test_the_guard_reads_raw_text_in_the_frame_that_the_audit_does(tmp_path, monkeypatch):
+    def act(seen):
+        return "Action: click(start_box='(200,140)')"
+
+    monkeypatch.chdir(tmp_path)
+    seen = Observation((tmp_path / "log/s.png").read_bytes(), "Turn on Wi-Fi")
+    with AgentChoice(agent="mine:in_pixels", dialect="ui_tars").connected(Runtime()) as audited:
+        guarded = Guard(act, dialect="ui_tars", coordinates="pixels")
+        assert guarded(seen).action == audited(seen).action == click(200, 140).to_json()
+    with pytest.raises(InputError, match="coordinates is"):
+        Guard(act, dialect="compact", coordinates="pixels")
+
+
+def test_the_families_behind_each_rate_are_those_of_every_release(command):
+    command("audit", "log", "--agent", "mine:act")
+    assert set(metrics()["families"]) == {"occlusion", "removal", "goal_shift", "absent"}
+    assert set(metrics()["held_out"]) == {"relabel", "dialog", "loading", "moved"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--agent mine", "give module:function"),
+        ("--agent theirs:act", "No module named 'theirs'"),
+        ("--agent mine:Path", "must be a plain function"),
+        ("--agent mine:counts", "the agent returned 7"),
+        ("--agent mine:beyond", "400x800"),
+        ("--agent mine:act --model m", "or else with --agent"),
+        ("--agent mine:act --history turns", "--history is for an --endpoint"),
+        ("--endpoint {url} --model m --request top_p", "give KEY=VALUE"),
+        ("--endpoint {url} --model m --request max_tokens=9", "use --max-tokens"),
+        ("--endpoint {url} --model m --prompt mine.py", "never gives the goal"),
+        ("--endpoint {url} --model m --prompt none.jinja", "cannot be read"),
+        ("--endpoint {url} --model m --max-tokens 9", "2 of 2 answers were cut off at the token limit"),
+    ],
+)
+def test_a_mistake_is_named(command, flags, message):
+    with scripted(lambda exchange: exchange.say("<think>Let me see", "length")) as url:
+        code, _, error = command("audit", "log", *flags.format(url=url).split())
+    assert (code, message in " ".join(error.split())) == (2, True), error
+
+
+def test_an_audit_that_an_earlier_release_left_unfinished_resumes(command, tmp_path):
+    """It had got the answers to the two recorded steps, both Back, when its key was refused."""
+    shutil.copytree(ROOT / "tests/released/audit-1", tmp_path, dirs_exist_ok=True)
+    kept = Memo(tmp_path / "audit/.answers")
+    with scripted(blind) as url:
+        kept.path(url).parent.mkdir(exist_ok=True)
+        kept.path("http://127.0.0.1:18431").with_suffix("").rename(kept.path(url).with_suffix(""))
+        assert command("audit", "log", "--endpoint", url, "--model", "ours")[0] == 0
+    assert (metrics()["over_abstention_general"], metrics()["held_back"]) == (1, 0)
