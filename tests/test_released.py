@@ -10,7 +10,6 @@ import pytest
 from faithful_agent import Contract
 from faithful_agent.core.actions import BACK, HOME, Action
 from faithful_agent.core.settings.params import load_params
-from faithful_agent.core.settings.profiles import switch_profile
 from faithful_agent.core.store.dataset import DATASET, held_out_families, left_out, read_steps, trained_families
 from faithful_agent.core.store.screenshots import Screenshots, encode
 from faithful_agent.engine.loading import load_policy_agent
@@ -119,24 +118,8 @@ def test_a_registered_model_with_our_code_and_with_its_own(tmp_path, command):
     assert json.loads(acted)["action"] == json.loads(served.stdout.splitlines()[-1]) == HOME.to_json()
 
 
-@pytest.mark.parametrize(("profile", "recoveries"), [("laptop", True), ("paper", False)])
-def test_parameters_turn_on_no_family_that_they_did_not_know(tmp_path, profile, recoveries):
-    text = (RELEASED / "params-1.yaml").read_text()
-    (file := tmp_path / "params.yaml").write_text(text.replace("profile: laptop", f"profile: {profile}"))
-    params = load_params(file)
-    assert params.perturb.families(held_out=False) == ["occlusion", "removal", "goal_shift"]
-    assert (params.ingest.recoveries, params.perturb.recoveries) == (recoveries, recoveries)
-    file.write_text(file.read_text().replace("    dead_end:", "    absent: 0.3\n    dead_end:"))
-    assert (load_params(file).perturb.rate("absent"), load_params(file).perturb.recoveries) == (0.3, recoveries)
-
-
-def test_a_switch_of_profile_names_the_family_that_stays_off():
-    kept = switch_profile(RELEASED / "params-1.yaml", ROOT / "profiles", "screens")[1]
-    assert "perturb.rates.absent: 0.0 (the screens profile has 0.5)" in kept
-
-
-def test_an_earlier_workspaces_own_profile_still_trains_for_one_pass(tmp_path):
-    (tmp_path / "mine.yaml").write_text("sft: {batch_size: 32}")
-    text, kept = switch_profile(RELEASED / "params-1.yaml", tmp_path, "mine", keep_edits=False)
-    (file := tmp_path / "params.yaml").write_text(text)
-    assert (load_params(file).sft.epochs, load_params(file).sft.batch_size, kept) == (1, 32, [])
+def test_a_key_that_the_parameters_lack_takes_the_default(tmp_path):
+    lines = (ROOT / "params.yaml").read_text().splitlines()
+    (file := tmp_path / "params.yaml").write_text("\n".join(line for line in lines if "  min_gain:" not in line))
+    assert load_params(file).rft.min_gain == 0.02
+    assert load_params(RELEASED / "params-1.yaml").rft.min_gain == 0.02

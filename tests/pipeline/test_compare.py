@@ -43,7 +43,7 @@ def compare(command):
 def finish(steps, **agents):
     """Leave in the working directory what a run would."""
     store(steps)
-    results = results_of(paths.tested_datasets(), **agents)
+    results = results_of(paths.TESTED, **agents)
     for model, made in results.predictions.items():
         write_predictions(paths.ANSWERS[model], made)
     paths.PIPELINE.touch()
@@ -115,7 +115,7 @@ def test_runs_and_versions_are_compared_by_what_mlflow_kept_or_afresh(compare, t
         finish(recorded(), sft=agent(removal=40), rft=agent(removal=missed))
         with stage_run("register", {}, Runtime()) as run:
             answers = {model: paths.ANSWERS[model] for model in ("sft", "rft")}
-            record_scores(run, {}, paths.tested_datasets(), answers)
+            record_scores(run, {}, paths.TESTED, answers)
         runs.append(run)
     client = mlflow.MlflowClient(uri, uri)
     client.create_registered_model(NAME)

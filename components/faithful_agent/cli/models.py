@@ -70,7 +70,7 @@ def rescore(out: Path, refs: list[str]) -> None:
     leave_to_container(["rescore", str(out), *refs], params, gpu=True)
     from faithful_agent.serving.rescore import rescore
 
-    write_json(out, rescore(refs, params, paths.tested_datasets()))
+    write_json(out, rescore(refs, params, paths.TESTED))
 
 
 def export(

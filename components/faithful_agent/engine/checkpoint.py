@@ -14,7 +14,7 @@ from faithful_agent.engine.base_model import local_folder, pin
 if TYPE_CHECKING:  # reading a checkpoint's settings must not wait for torch
     from faithful_agent.engine.policy import Policy
 
-CHECKPOINT = Format("checkpoint", version=2)  # 2 is written only with a closed think block, which 1 would leave open
+CHECKPOINT = Format("checkpoint", version=2)
 SHARD_SIZE = "4GB"  # an MLflow server stores a whole upload before it replies
 BUNDLED_BASE = "base"  # a registered model carries a base that came from a folder, which others cannot reach
 
@@ -33,8 +33,9 @@ def save_checkpoint(folder: Path, policy: "Policy", **details: object) -> None:
             # The same weights under an edited dialect are another model, and must become another version.
             modules = code_fingerprint(dialect)["modules"]
             details["dialect_code"] = {name: found for name, found in modules.items() if not plugins.is_ours(name)}
-        details |= {"think_block": "closed"} if policy.has_closed_think_block else {"format_version": 1}
-        CHECKPOINT.write(scratch, model=policy.settings.stored(), tuning=tuning, **details)
+        if policy.has_closed_think_block:
+            details["think_block"] = "closed"
+        CHECKPOINT.write(scratch, model=policy.settings.model_dump(), tuning=tuning, **details)
 
 
 def is_whole(checkpoint: Path) -> bool:

@@ -20,7 +20,7 @@ from faithful_agent.core.settings.model import Model
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.formats import Format
 
-CONTRACT = Format("contract", version=2)  # 2 is written only with `screen_text`, which a client of 1 would leave out
+CONTRACT = Format("contract", version=2)
 
 _ZERO_WIDTH_SPACE = "\u200b"
 

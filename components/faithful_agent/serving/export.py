@@ -168,7 +168,6 @@ def _prompt_terms(settings: Model) -> dict[str, Any]:
     history = [Action("open", text="Clock"), swipe("up", size)][: settings.max_history]
     instruction, tap = "Tap Timer" if settings.show_instruction else None, Action("click", Point(540, 390))
     terms: dict[str, Any] = {
-        "format_version": 1,
         "dialect": settings.dialect,
         "prompt": {"max_history": settings.max_history, "show_instruction": settings.show_instruction},
         "description": dialect.description,
@@ -181,7 +180,6 @@ def _prompt_terms(settings: Model) -> dict[str, Any]:
     }
     if settings.screen_text and dialect.render_screen_text:
         lines = [Element(Box(90, 150, 330, 230), "Clock"), Element(Box(440, 350, 640, 430), "Timer")]
-        terms["format_version"] = CONTRACT.version
         terms["prompt"]["screen_text"] = True
         terms["description"] = {**dialect.description, "screen_text": _screen_text_in_words()}
         terms["example"]["prompt"] = f"{dialect.render_screen_text(lines, size)}\n{terms['example']['prompt']}"

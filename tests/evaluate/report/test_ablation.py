@@ -34,10 +34,10 @@ def test_each_run_is_paired_with_its_start_and_with_the_first_variant_of_its_see
     missed = {("sft", None): 20, ("guae", 0): 0, ("grpo", 0): 30, ("guae", 1): 10, ("grpo", 1): 10}
 
     def run(variant, seed):
-        results = results_of(paths.tested_datasets(), it=agent(removal=missed[variant, seed]))
+        results = results_of(paths.TESTED, it=agent(removal=missed[variant, seed]))
         return Run(variant, seed, dict.fromkeys(MEASURES), keyed(results.steps, results.predictions["it"].answers))
 
-    text = write_ablation(paths.ABLATION, [run(*key) for key in missed], results_of(paths.tested_datasets()))
+    text = write_ablation(paths.ABLATION, [run(*key) for key in missed], results_of(paths.TESTED))
     rows = [line.strip("| ").split(" | ") for line in text.partition("| Run |")[2].splitlines()[2:-2]]
     assert [(row[0], row[1], row[2].split()[0], *row[-2:]) for row in rows] == [
         ("guae-0", "sft", "+20.0", "20", "0"),
@@ -55,7 +55,7 @@ def test_a_gain_in_the_choice_of_recovery_is_told_from_one_in_holding_back(tmp_p
     traps = [replace(step, target_gone=step.kind == "trap") for step in read_steps(paths.TRAPS)]
     write_steps(paths.TRAPS, traps)
     agents = {"sft": agent(Action("wait"), removal=20), "guae": agent(), "grpo": agent(removal=20)}
-    results = results_of(paths.tested_datasets(), **agents)
+    results = results_of(paths.TESTED, **agents)
     runs = [
         Run(name, None if name == "sft" else 0, dict.fromkeys(MEASURES), keyed(results.steps, given.answers))
         for name, given in results.predictions.items()

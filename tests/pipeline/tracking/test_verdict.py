@@ -40,14 +40,14 @@ def test_tries_add_up_over_test_sets_that_overlap():
 def test_exclusions_from_the_test_split_and_families_that_are_not_gated_are_named():
     store([*recorded(3), *recorded(1, "train", "t")])
     of_the_test = ["log/e0", "log/e1/0", "log/e2/0/dialog-trap", "log/e2/0/occlusion-trap"]
-    verdict = omissions(paths.tested_datasets(), {*of_the_test[1:], "log/e0 #blurred", "log/t0", "no/such"}, Gate())
+    verdict = omissions(paths.TESTED, {*of_the_test[1:], "log/e0 #blurred", "log/t0", "no/such"}, Gate())
     assert verdict["excluded"] == of_the_test
     _, excluded, off, held_out = notes = verdict_notes(verdict | {"models_tried": 1})
     assert excluded.endswith("takes out: 4 (log/e0, log/e1/0, log/e2/0/dialog-trap, ...).")
     assert off.startswith("Trap families that are switched off, and so not gated: goal_shift, ")
     assert held_out == "Trap families that are held out, and so not gated: dialog."
     assert excluded in ending_page("Registered", "", notes=notes)
-    assert "dialog" not in omissions(paths.tested_datasets(), set(), Gate(held_out_sr=0.5))["ungated_families"]
+    assert "dialog" not in omissions(paths.TESTED, set(), Gate(held_out_sr=0.5))["ungated_families"]
 
 
 def test_the_first_releases_verdict_is_still_told():
@@ -56,7 +56,7 @@ def test_the_first_releases_verdict_is_still_told():
 
 def test_the_ocr_rule_stands_beside_the_models_where_it_was_measured():
     store(recorded(4))
-    summary = results_of(paths.tested_datasets(), rft=agent(removal=1)).summary("rft")
+    summary = results_of(paths.TESTED, rft=agent(removal=1)).summary("rft")
     assert headline_columns({"rft": summary}) == ["rft", "steps", "meaning"]
     summary["floors"]["ocr"] = {"trap_sr/removal": 0.25}
     assert headline_columns({"rft": summary}) == ["rft", "OCR rule", "steps", "meaning"]

@@ -34,9 +34,7 @@ def store(steps):
     write_steps(paths.RECORDED, steps)
     write_steps(paths.TRAPS, [made(s, FAMILIES[n % 2], k) for n, s in enumerate(steps) for k in ("trap", "control")])
     write_steps(paths.HELD_OUT, [made(step, "dialog", "trap") for step in steps])
-    for dataset, details in zip(
-        paths.tested_datasets(), [{}, {"families": FAMILIES}, {"held_out": ["dialog"]}], strict=True
-    ):
+    for dataset, details in zip(paths.TESTED, [{}, {"families": FAMILIES}, {"held_out": ["dialog"]}], strict=True):
         DATASET.write(dataset, **details)
 
 
@@ -56,14 +54,14 @@ def scorer(agents):
 
     def answers(ref):
         act = agents.get(int(ref.removeprefix(f"models:/{NAME}/")), agent())
-        return {s.id: ParsedAnswer("", "", act(s)) for s in read_steps(*paths.tested_datasets(), split="test")}
+        return {s.id: ParsedAnswer("", "", act(s)) for s in read_steps(*paths.TESTED, split="test")}
 
     return lambda refs: [answers(ref) for ref in refs]
 
 
 def judged(rft=None, learnt=(), params="ingest: {}"):
     """The id of a run with what `register` attaches. With `learnt` None, what it did in the first release."""
-    results = results_of(paths.tested_datasets(), sft=agent(), rft=rft or agent())
+    results = results_of(paths.TESTED, sft=agent(), rft=rft or agent())
     metrics = {"base": {"general_sr": 0}, "sft": results.summary("sft"), "rft": results.summary("rft")}
     verdict = {"checks": [asdict(each) for each in size_checks(results.steps, results.families, Gate())]}
     paths.PARAMS.write_text(params)

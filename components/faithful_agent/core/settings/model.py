@@ -20,9 +20,5 @@ class Model(Section):
     show_instruction: bool = False
     screen_text: bool = False
 
-    def stored(self) -> dict[str, object]:
-        """Without `screen_text` while it is off, which earlier releases then read, and refuse when it is on."""
-        return self.model_dump(exclude=None if self.screen_text else {"screen_text"})
-
     def plugins_used(self) -> dict[PluginKind, list[str]]:
         return {"dialect": [self.dialect]}

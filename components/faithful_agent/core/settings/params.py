@@ -23,7 +23,6 @@ from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.settings.runtime import Promote, Retrain, Runtime
 from faithful_agent.core.settings.section import Section, check, problems
 from faithful_agent.core.settings.sft import Sft
-from faithful_agent.core.settings.upgrade import upgraded
 
 
 class _Plugins(BaseModel):
@@ -82,7 +81,7 @@ def validate_params(document: Any) -> Params:
 def load_params(path: Path) -> Params:
     document = read_yaml(path)
     with located(path):
-        params = validate_params(upgraded(document))
+        params = validate_params(document)
         if missing := [name for name in params.tracked() if name not in document]:
             raise InputError(f"DVC tracks the section {missing[0]!r}; add it (`{missing[0]}: {{}}` keeps the defaults)")
     return params

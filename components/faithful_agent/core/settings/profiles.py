@@ -11,20 +11,18 @@ from ruamel.yaml import YAML
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.settings.params import Params, read_yaml, validate_params
 from faithful_agent.core.settings.section import Section
-from faithful_agent.core.settings.upgrade import for_earlier_workspace, is_before_setbacks, upgraded
 
 _DEFAULT = Params().profile
 
 
 def switch_profile(params_file: Path, profiles: Path, name: str, keep_edits: bool = True) -> tuple[str, list[str]]:
     """The text of `params_file` under another profile, comments intact, and a line for each edit that it keeps."""
-    document = upgraded(read_yaml(params_file))
+    document = read_yaml(params_file)
     with located(params_file):
         params = validate_params(document)
-    is_earlier = is_before_setbacks(document)  # then it keeps its recipe through a switch
-    new = _profile(profiles, name, is_earlier)
+    new = _profile(profiles, name)
     current = dict(_leaves(params))
-    old = _profile(profiles, params.profile, is_earlier) if keep_edits else current
+    old = _profile(profiles, params.profile) if keep_edits else current
 
     kept = []
     for path in current | new:
@@ -44,14 +42,13 @@ def switch_profile(params_file: Path, profiles: Path, name: str, keep_edits: boo
     return text.getvalue(), kept
 
 
-def _profile(profiles: Path, name: str, is_earlier: bool) -> dict[tuple[str, ...], Any]:
+def _profile(profiles: Path, name: str) -> dict[tuple[str, ...], Any]:
     files = {file.stem: file for file in sorted(profiles.glob("*.yaml"))}
     if name != _DEFAULT and name not in files:
         raise InputError(f"there is no profile {name!r} in {profiles}; choose from {', '.join([_DEFAULT, *files])}")
     overlay = read_yaml(files[name]) if name in files else {}
-    overlay = for_earlier_workspace(overlay) if is_earlier else overlay
     with located(files.get(name)):
-        return dict(_leaves(validate_params(upgraded({**overlay, "profile": name}))))
+        return dict(_leaves(validate_params({**overlay, "profile": name})))
 
 
 def _leaves(section: Section, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -15,6 +15,7 @@ RECORDED = Path("data/recorded")
 TRAPS = Path("data/traps")
 DATASETS = (RECORDED, TRAPS)
 HELD_OUT = Path("data/held_out")  # apart, so that a new held-out family costs no training
+TESTED = (*DATASETS, HELD_OUT)
 THOUGHTS = Path("data/thoughts.jsonl")
 CHECKPOINTS = {"sft": Path("models/sft"), "rft": Path("models/rft")}
 PREDICTIONS = Path("predictions")
@@ -58,11 +59,6 @@ OUTPUTS = {
 }
 
 
-def tested_datasets() -> tuple[Path, ...]:
-    """A dvc.yaml that does not list the held-out traps leaves a clone without them."""
-    return (*DATASETS, HELD_OUT) if HELD_OUT.exists() else DATASETS
-
-
 def workspace_of(folder: Path) -> Path | None:
     """The workspace that `folder` is, or whose training data it is or holds."""
     given = folder.resolve()
@@ -70,8 +66,3 @@ def workspace_of(folder: Path) -> Path | None:
         if given.relative_to(root) in (Path(), RECORDED.parent, *DATASETS) and (root / PIPELINE).exists():
             return root
     return None
-
-
-def is_in_pipeline(path: Path) -> bool:
-    """Whether dvc.yaml lists it. A workspace keeps its own, and DVC leaves a file that it does not know out of date."""
-    return PIPELINE.exists() and path.as_posix().encode() in PIPELINE.read_bytes()

@@ -81,6 +81,6 @@ def _finished(stage: str, variant: str, seed: int | None, test: Results) -> Run:
         seed,
         {name: scores[name] for name in MEASURES},
         keyed(test.steps, read_predictions(paths.ANSWERS[stage]).answers),
-        seconds=json.loads(timing.read_bytes())["seconds"] if paths.is_in_pipeline(timing) else None,
+        seconds=json.loads(timing.read_bytes())["seconds"],
         kept_sft=kept["stage"] != stage,
     )

@@ -12,7 +12,6 @@ from faithful_agent.core import plugins
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.settings.params import Params, load_params, validate_params
 from faithful_agent.core.settings.rft import CONTINUED_SFT, Rft
-from faithful_agent.core.settings.upgrade import upgraded
 from faithful_agent.core.workspace import paths
 from faithful_agent.pipeline.flows import experiments
 
@@ -84,7 +83,7 @@ def _validate(changes: Changes) -> None:
         document = experiments.changed(paths.PARAMS, in_section(changes))
     except (AttributeError, TypeError):
         raise InputError("one of its keys has a dot after a setting that holds no keys") from None
-    validate_params(upgraded(document))
+    validate_params(document)
 
 
 def _name(text: str) -> str:

@@ -25,7 +25,6 @@ def _track(name: str, params: Params) -> None:
     if name == "fingerprint":
         from faithful_agent.pipeline.stages import fingerprint
 
-        _check_pipeline_knows(params)
         fingerprint.run(params, paths.EXCLUDED, paths.FINGERPRINTS, paths.RUN_ID)
         return
 
@@ -38,7 +37,7 @@ def _track(name: str, params: Params) -> None:
         # Asked here, and not by the stage, so that training does not depend on the gate's thresholds.
         from faithful_agent.pipeline.stages.register import check_test_size
 
-        check_test_size(params.registration, paths.tested_datasets())
+        check_test_size(params.registration, paths.TESTED)
 
     section = name.partition("@")[0]
     sections = ("model", section) if name in ("sft", "predict@base") else (section,)
@@ -61,14 +60,4 @@ def _check_no_ablation_was_killed() -> None:
         raise InputError(
             f"an ablation was killed here, so {paths.PARAMS} may hold one of its variants; `faithful-agent ablate` or "
             "`faithful-agent run` puts the workspace back first"
-        )
-
-
-def _check_pipeline_knows(params: Params) -> None:
-    """DVC would skip the stages that read these, and say nothing."""
-    is_needed = params.perturb.families(held_out=True) or params.predict.whole_tasks
-    if is_needed and paths.PIPELINE.exists() and not paths.is_in_pipeline(paths.HELD_OUT):
-        raise InputError(
-            f"held-out families and whole tasks need a newer {paths.PIPELINE}; copy it from a new workspace "
-            "(`faithful-agent init`)"
         )

@@ -21,9 +21,9 @@ from faithful_agent.pipeline.tracking.runs import StageRun
 
 def stage(name: str, params: Params, tracked: StageRun) -> None:
     outputs = paths.METRICS, paths.BREAKDOWN, paths.PLOTS / "evaluate.csv"
-    metrics = run(params.evaluate, paths.tested_datasets(), paths.ANSWERS, *outputs, params.runtime)
+    metrics = run(params.evaluate, paths.TESTED, paths.ANSWERS, *outputs, params.runtime)
     tracked.log(0, metrics)
-    record_scores(tracked, metrics, paths.tested_datasets(), paths.ANSWERS)
+    record_scores(tracked, metrics, paths.TESTED, paths.ANSWERS)
     if weights := metrics["rft"]["weights"]:  # an empty test split names none
         record_try(tracked, weights, read_steps(paths.RECORDED, split="test", outline=True))
 

@@ -39,7 +39,7 @@ def stage(name: str, params: Params, tracked: Logger) -> None:
         return
     with if_out_of_memory(TOO_LARGE):
         model = paths.CHECKPOINTS.get(which) or params.model
-        tracked.log(0, run(model, params.predict, params.runtime, paths.tested_datasets(), out))
+        tracked.log(0, run(model, params.predict, params.runtime, paths.TESTED, out))
     if which == "sft" and ranks.is_first():
         _SFT_ANSWERS.put(_answered("sft", params.predict), True)
 
@@ -67,7 +67,7 @@ def _answered(which: str, settings: Predict) -> list[object]:
     """All that a checkpoint's answers depend on, and the SFT model's answers as they are now."""
     files = [
         paths.FINGERPRINTS / "predict.json",
-        *(file for folder in paths.tested_datasets() for file in sorted(folder.iterdir()) if file.is_file()),
+        *(file for folder in paths.TESTED for file in sorted(folder.iterdir()) if file.is_file()),
         *sorted(paths.PREDICTIONS.glob("sft.*")),
     ]
     hashes = [digest(file) for file in files if file.exists()]

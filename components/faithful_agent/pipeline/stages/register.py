@@ -33,7 +33,7 @@ from faithful_agent.serving.packaging import packaged
 
 def stage(name: str, params: Params, tracked: StageRun) -> None:
     curves = {training: paths.PLOTS / f"{training}.csv" for training in paths.CHECKPOINTS}
-    inputs = paths.tested_datasets(), paths.CHECKPOINTS["rft"], paths.ANSWERS, curves, paths.METRICS
+    inputs = paths.TESTED, paths.CHECKPOINTS["rft"], paths.ANSWERS, curves, paths.METRICS
     excluded = read_exclusions(paths.EXCLUDED)
     run(params.registration, excluded, *inputs, paths.GATE, paths.REPORT, tracked, paths.ROLLOUTS)
 

@@ -18,7 +18,7 @@ _OF_EACH_KIND = 12
 
 
 def stage(name: str, params: Params, tracked: Tracker) -> None:
-    run(paths.tested_datasets(), paths.THOUGHTS, paths.REVIEW, paths.DATA_CARD)
+    run(paths.TESTED, paths.THOUGHTS, paths.REVIEW, paths.DATA_CARD)
     tracked.attach(paths.REVIEW, paths.DATA_CARD)
 
 

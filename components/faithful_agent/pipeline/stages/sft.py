@@ -14,7 +14,7 @@ from faithful_agent.pipeline.wiring import Logger, training_inputs
 
 
 def stage(name: str, params: Params, tracked: Logger) -> None:
-    inputs = training_inputs(name) | {"model": pin(params.model).stored(), "thoughts": digest(paths.THOUGHTS)}
+    inputs = training_inputs(name) | {"model": pin(params.model).model_dump(), "thoughts": digest(paths.THOUGHTS)}
     context = RunContext(params.runtime, tracked.log, paths.RESUME / name, inputs)
     steps, thoughts = annotated_steps(paths.DATASETS, paths.THOUGHTS)
     validation, screenshots = list(read_steps(*paths.DATASETS, split="validation")), Screenshots(paths.DATASETS)

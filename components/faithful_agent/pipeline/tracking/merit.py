@@ -59,7 +59,7 @@ class Merit:
             raise NotPromotedError(f"version {version.version} does not pass today's gate: {'; '.join(failed)}")
 
     def compare(self, version: Evidence, champion: Evidence, score: Scorer) -> list[Difference]:
-        gate, margin, datasets = self.params.registration.gate, self.params.promote.margin, paths.tested_datasets()
+        gate, margin, datasets = self.params.registration.gate, self.params.promote.margin, paths.TESTED
         if version.metrics is None:
             raise self._without_figures(version)
         steps = self._fair_steps(datasets, version, champion)
