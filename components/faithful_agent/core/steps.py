@@ -59,6 +59,8 @@ class Step:
     always_strict: bool = False  # a looser protocol would pass the very mistake that this trap tests for
     also_right: tuple[Alternative, ...] = ()
     generated: bool = False  # its goal was written from the screen, and nobody recorded it
+    secrets: tuple[str, ...] = ()  # what its episode types into password fields; a goal or a history may hold it too
+    day: str | None = None  # on which it was recorded, as 2026-01-31
 
     @property
     def episode_id(self) -> str:

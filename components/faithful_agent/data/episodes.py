@@ -14,6 +14,7 @@ from faithful_agent.core.settings.ingest import Ingest, Limits
 from faithful_agent.core.steps import Element, Split, Step
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import app_key, is_launcher, name_in, one_line
+from faithful_agent.data.passwords import typed_passwords
 from faithful_agent.data.recording import RecordedStep, Recording, read_screenshot
 
 
@@ -22,6 +23,7 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path, length:
     split = split_of(recording, settings)
     apps = _apps(recording)
     own_apps = _own_apps(recording, apps)
+    secrets = typed_passwords(recording.steps)
 
     @cache
     def app_named_in(goal: str) -> str | None:
@@ -56,6 +58,8 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path, length:
             can_open=recorded.can_open,
             subsplits=recording.subsplits,
             generated=recorded.generated,
+            secrets=secrets,
+            day=recorded.day,
         )
         steps.append(replace(step, also_right=equivalents(step)) if settings.recoveries else step)
     return steps

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from xml.etree.ElementTree import ParseError
@@ -16,6 +16,7 @@ from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element
 from faithful_agent.data.frames import Scale, scale_to_screenshot, scaled
+from faithful_agent.data.passwords import PasswordField, names_a_password
 
 _START = re.compile(r"<(\?xml|!DOCTYPE|hierarchy|displays|node|AppiumAUT|XCUIElementType)")
 _NUMBERED_CHARACTERS = re.compile(r"(?:&#(?:\d{1,7}|x[0-9a-fA-F]{1,6});)+")
@@ -30,13 +31,14 @@ _IOS_SCROLLABLE = {"CollectionView", "ScrollView", "Table", "WebView"}
 
 
 @dataclass(frozen=True)
-class Screen:
+class Hierarchy:
     elements: tuple[Element, ...] = ()  # the visible ones, parents first
     app: str | None = None
     window: Box | None = None  # the outermost box, in the hierarchy's own units
     scale: Scale = (1, 1)  # by which the elements differ from those units
+    secret: bool = False  # the focus is in a password field
 
-    def fitted(self, size: Size, known: Scale | None = None) -> "Screen":
+    def fitted(self, size: Size, known: Scale | None = None) -> "Hierarchy":
         """In pixels of a screenshot of that size. It is refused if the two do not fit each other."""
         scale = scale_to_screenshot(self.window, size, known) if self.window else (1, 1)
         if scale == self.scale:
@@ -44,23 +46,27 @@ class Screen:
         return replace(self, elements=tuple(replace(e, box=scaled(e.box, scale)) for e in self.elements), scale=scale)
 
 
+Screen = Hierarchy  # until tools/phone imports the new name
+
+
 @dataclass(frozen=True)
 class _Node:
     element: Element
     app: str | None
     is_visible: bool
+    is_focused: bool = False
 
     @property
     def is_system(self) -> bool:
         return bool(_SYSTEM.search(self.app or ""))
 
 
-def read_hierarchy(content: bytes, size: Size, limits: Limits) -> Screen:
+def read_hierarchy(content: bytes, size: Size, limits: Limits) -> Hierarchy:
     """What a hierarchy file says of a screenshot of that size."""
     return parse_hierarchy(content, limits).fitted(size)
 
 
-def parse_hierarchy(content: bytes, limits: Limits) -> Screen:
+def parse_hierarchy(content: bytes, limits: Limits) -> Hierarchy:
     nodes: list[_Node] = []
     windows: list[_Node] = []  # the outermost nodes
     window_depth, tags, has_boxes = None, 0, False
@@ -76,7 +82,8 @@ def parse_hierarchy(content: bytes, limits: Limits) -> Screen:
     if tags > 1 and not has_boxes:
         raise InputError("no node has `bounds`; give a `uiautomator dump` or Appium's page source")
     elements = tuple(node.element for node in nodes if node.is_visible)
-    return Screen(elements, _app(nodes), _extent(windows) if windows else None)
+    secret = any(node.is_focused and isinstance(node.element, PasswordField) for node in nodes)
+    return Hierarchy(elements, _app(nodes), _extent(windows) if windows else None, secret=secret)
 
 
 def _extent(windows: list[_Node]) -> Box:
@@ -137,14 +144,21 @@ def _android_node(attributes: dict[str, str]) -> _Node | None:
     bounds = _BOUNDS.fullmatch(attributes["bounds"].replace(" ", ""))
     if not bounds:
         raise InputError(f"the bounds {attributes['bounds']!r:.60} are not of the form [left,top][right,bottom]")
-    element = Element(
+    element = (PasswordField if is_password_field(attributes) else Element)(
         Box(*map(int, bounds.groups())),
         attributes.get("text") or attributes.get("content-desc") or attributes.get("hint") or "",
         clickable=attributes.get("clickable") == "true",
         scrollable=attributes.get("scrollable") == "true",
     )
     is_visible = "false" not in (attributes.get("visible-to-user"), attributes.get("displayed"))
-    return _Node(element, attributes.get("package"), is_visible)
+    return _Node(element, attributes.get("package"), is_visible, attributes.get("focused") == "true")
+
+
+def is_password_field(attributes: Mapping[str, str]) -> bool:
+    """Android marks a field only while it is masked, so its names count too."""
+    names = (attributes.get("resource-id", "").rpartition("/")[2], *map(attributes.get, ("hint", "content-desc")))
+    is_named = "EditText" in attributes.get("class", "") and any(map(names_a_password, filter(None, names)))
+    return attributes.get("password") == "true" or is_named
 
 
 def _ios_node(tag: str, attributes: dict[str, str]) -> _Node:
@@ -159,5 +173,6 @@ def _ios_node(tag: str, attributes: dict[str, str]) -> _Node:
     shows_value = kind in _IOS_FIELDS or kind == "StaticText"  # a switch's value is "0" or "1"
     text = (shows_value and attributes.get("value")) or attributes.get("label") or attributes.get("placeholderValue")
     clickable = kind in _IOS_CLICKABLE or kind in _IOS_FIELDS
-    element = Element(box, text or "", clickable, scrollable=kind in _IOS_SCROLLABLE)
-    return _Node(element, None, attributes.get("visible") != "false")
+    made = PasswordField if kind == "SecureTextField" else Element
+    element = made(box, text or "", clickable, kind in _IOS_SCROLLABLE)
+    return _Node(element, None, attributes.get("visible") != "false", attributes.get("focused") == "true")

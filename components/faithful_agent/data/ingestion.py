@@ -21,7 +21,7 @@ from faithful_agent.core.store.dataset import (
     read_table,
     write_steps,
 )
-from faithful_agent.core.store.files import new_folder
+from faithful_agent.core.store.files import keep_out_of_git, new_folder
 from faithful_agent.data import bad_records
 from faithful_agent.data.episodes import store_episode
 from faithful_agent.data.frames import check_not_on_grid, doubt_about_taps, grid_reach, tap_evidence
@@ -66,6 +66,7 @@ def ingest_sources(settings: Ingest, runtime: Runtime, out: Path) -> dict[str, i
     ledger = _Ledger()
     counts, bad = ledger.counts, ledger.bad
     with new_folder(out) as dataset:
+        keep_out_of_git(dataset)
         steps = (step for source in settings.sources for step in _steps(source, settings, runtime, dataset, ledger))
         write_steps(dataset, steps)
         _drop_failed_elsewhere(dataset, ledger)

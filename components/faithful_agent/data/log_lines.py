@@ -27,6 +27,7 @@ class _Element(BaseModel):
     text: str | None = None
     clickable: bool | None = None
     scrollable: bool | None = None
+    password: Any = None
 
 
 class Line(BaseModel):
@@ -50,6 +51,8 @@ class Line(BaseModel):
     can_open: bool = True
     generated: bool = False
     left_out: Any = None
+    secret: Any = None
+    time: Any = None
     elements: list[_Element] | None = None
     hierarchy: str | None = None
 

@@ -93,6 +93,7 @@ _OTHER_NAMES = {
     "episode": ("episode_id",),
     "step": ("step_id", "step_index"),
     "goal": ("task",),
+    "time": ("timestamp", "date"),
     "screenshot": ("screenshot_path", "image", "image_path"),
 }
 

@@ -15,6 +15,7 @@ from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store import screenshots
+from faithful_agent.core.store.files import keep_out_of_git, new_file
 from faithful_agent.core.store.text import parse_json
 from faithful_agent.core.text import storable
 from faithful_agent.data import spellings
@@ -96,6 +97,7 @@ class Episode:
             line = {
                 "episode": self.folder.name,
                 "step": len(self._lines),
+                "time": datetime.now().astimezone().isoformat(timespec="seconds"),
                 "goal": seen.goal,
                 "app": seen.app,
                 "instruction": seen.instruction,
@@ -130,8 +132,8 @@ class Episode:
 
     def _write(self, name: str, content: bytes) -> None:
         """Through to the disk, or a power cut could leave a renamed folder of empty files."""
-        self._scratch.mkdir(parents=True, exist_ok=True)
-        with (self._scratch / name).open("wb") as file:
+        keep_out_of_git(self._scratch)
+        with new_file(self._scratch / name) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

@@ -37,6 +37,8 @@ class RecordedStep:
     hierarchy_scale: tuple[float, float] = (1, 1)  # by which the elements were brought to that size
     generated: bool = False  # a task written from the screen, which follows from no earlier step
     history_only: bool = False  # it has no screenshot of its own, or is otherwise no label; later steps recall it
+    secret: bool = False  # the source says that the focus is in a password field
+    day: str | None = None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from faithful_agent.core.steps import Element, Split
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import fold, is_launcher
 from faithful_agent.data import spellings
-from faithful_agent.data.hierarchy import Screen
+from faithful_agent.data.hierarchy import Hierarchy
 from faithful_agent.data.recording import Origin, RecordedStep, Recording, read_screenshot
 from faithful_agent.data.screen_text import around_text, as_shown, digits, where_written
 
@@ -46,7 +46,7 @@ class _Control:
     box: Box
 
 
-def screen_recording(source: str, picture: Path, hierarchy: Callable[[Size], Screen], origin: Origin) -> Recording:
+def screen_recording(source: str, picture: Path, hierarchy: Callable[[Size], Hierarchy], origin: Origin) -> Recording:
     """A screen is an episode whose steps are its tasks, so they share a split, and intervals resample them together."""
     content = read_screenshot(picture, origin.limits)
     with located(str(picture)):

@@ -1,7 +1,9 @@
 """The ways in which people write the same thing in a step log. What could mean two things is not here."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, date, datetime
 from typing import Any
 
 from faithful_agent.core.actions import Action
@@ -33,6 +35,7 @@ _KEY_CODES = {
     **{"24": "volume_up", "25": "volume_down", "26": "power", "5": "call", "6": "endcall"},
     **{str(7 + digit): str(digit) for digit in range(10)},
 }
+_DATE = re.compile(r"(20\d\d)([-/.]?)(\d\d)\2(\d\d)(?!\d)")
 SPANS = {"fractions": 1, "grid_1000": 1000}
 
 
@@ -60,6 +63,22 @@ def action(given: object, frame: str | None, size: Size | None) -> Action:
         arguments["text"] = str(arguments["text"])
     points = {key: _point(arguments[key], frame, size) for key in ("coordinate", "coordinate2") if key in arguments}
     return Action.from_json(arguments | points | {"time": _number(arguments.get("time"))}, size)
+
+
+def is_true(given: object) -> bool:
+    return str(given).strip().lower() in ("true", "1", "yes")
+
+
+def day(given: object) -> str | None:
+    """Of a text that starts with year, month and day, or of Unix time in seconds or milliseconds, which is UTC."""
+    if found := _DATE.match(str(given).strip()):
+        with suppress(ValueError):
+            return date(int(found[1]), int(found[3]), int(found[4])).isoformat()
+    if isinstance(number := _number(given), int | float):
+        for seconds in (number / per_second for per_second in (1, 1000) if 1e9 < number < 1e13):
+            if 1e9 < seconds < 1e10:
+                return datetime.fromtimestamp(seconds, UTC).date().isoformat()
+    return None
 
 
 def box(edges: Sequence[float]) -> Box:

@@ -22,6 +22,7 @@ _KEPT = (
     "thought",
     "can_open",
     "generated",
+    "day",
 )
 
 
@@ -56,6 +57,8 @@ def _recording(steps: list[Step], history_only: set[str], folder: Path) -> Recor
             f"{folder}, step {step.id}",
             screenshot=Screenshots((folder,)).path(step.screenshot),
             history_only=step.id in history_only,
+            size=step.size,
+            secret=step.action.text in step.secrets,
             **{name: getattr(step, name) for name in _KEPT},
         )
         for step in steps

@@ -100,6 +100,8 @@ _SCHEMA = {
         "package": (6, "bytes"),
         "text": (7, "bytes"),
         "clickable": (14, "bool"),
+        "focused": (18, "bool"),
+        "password": (20, "bool"),
         "scrollable": (21, "bool"),
         "visible": (23, "bool"),
     },

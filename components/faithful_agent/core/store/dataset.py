@@ -21,10 +21,10 @@ from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.steps import Alternative, Element, Split, Step
 from faithful_agent.core.store import screenshots
-from faithful_agent.core.store.files import new_file, read_records, write_records
+from faithful_agent.core.store.files import GITIGNORE, new_file, read_records, write_records
 from faithful_agent.core.store.formats import Format, remedy
 
-DATASET = Format("dataset", version=4)
+DATASET = Format("dataset", version=5)
 TABLE = "steps.parquet"
 SET_ASIDE = "set_aside.jsonl"
 LEFT_OUT = "left_out.jsonl"
@@ -35,9 +35,11 @@ _ELEMENT = pa.struct({"box": _INTEGERS, "text": pa.string(), "clickable": pa.boo
 _SCHEMA = pa.schema(
     {
         **dict.fromkeys(("source", "episode", "split", "kind", "family", "goal", "screenshot", "action"), pa.string()),
-        **dict.fromkeys(("app", "goal_app", "instruction", "thought", "mark", "situation", "sought"), pa.string()),
+        **dict.fromkeys(
+            ("app", "goal_app", "instruction", "thought", "mark", "situation", "sought", "day"), pa.string()
+        ),
         **dict.fromkeys(("size", "target", "edited"), _INTEGERS),
-        **dict.fromkeys(("history", "subsplits"), pa.list_(pa.string())),
+        **dict.fromkeys(("history", "subsplits", "secrets"), pa.list_(pa.string())),
         **dict.fromkeys(("target_guessed", "can_open", "target_gone", "always_strict", "generated"), pa.bool_()),
         "index": pa.int32(),
         "elements": pa.list_(_ELEMENT),
@@ -50,7 +52,7 @@ def check_replaceable(folder: Path) -> None:
     """A new dataset takes its folder's place, so that folder may hold nothing but an older dataset."""
     if file := next(filter(Path.is_file, folder.parents), None):
         raise InputError(f"{folder} cannot be made, since {file} is a file; name another folder")
-    parts = {DATASET.path(folder).name, TABLE, SET_ASIDE, LEFT_OUT, screenshots.FOLDER}
+    parts = {DATASET.path(folder).name, TABLE, SET_ASIDE, LEFT_OUT, GITIGNORE, screenshots.FOLDER}
     ours = parts if DATASET.path(folder).exists() else set()
     if folder.exists() and (not folder.is_dir() or {entry.name for entry in folder.iterdir()} - ours):
         raise InputError(f"{folder} holds files that are no part of a stored dataset; name a new or empty folder")
@@ -161,6 +163,7 @@ def _from_row(row: dict[str, Any]) -> Step:
         "target": row["target"] and Box(*row["target"]),
         "edited": row["edited"] and Box(*row["edited"]),
         "subsplits": tuple(row["subsplits"]),
+        "secrets": tuple(row.get("secrets", ())),
         "also_right": tuple(
             Alternative(_action(each["action"]), each["target"] and Box(*each["target"]))
             for each in row.get("also_right", ())

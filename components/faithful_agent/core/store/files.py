@@ -18,7 +18,11 @@ from filelock import FileLock, Timeout
 
 from faithful_agent.core.errors import InputError
 
+GITIGNORE = ".gitignore"
+
+_IGNORE_ALL = b"# Written by faithful-agent: screenshots and typed text are private.\n*\n"
 _SCRATCH_SUFFIX = ".????????.partial"
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)\s*[-=+@－＝＋＠]")
 
 
 def _scratch(path: Path) -> Path:
@@ -79,15 +83,26 @@ def _sole_writer(path: Path) -> Iterator[None]:
 
 
 def is_vacant(folder: Path) -> bool:
-    """Whether a folder is missing, or holds nothing but what a killed writer left."""
+    """Whether a folder is missing, or holds nothing but what a killed writer or `keep_out_of_git` left."""
     if not folder.is_dir():
         return not folder.exists()
-    return all(entry.match(f".*{_SCRATCH_SUFFIX}") for entry in folder.iterdir())
+    left = (entry for entry in folder.iterdir() if not entry.match(f".*{_SCRATCH_SUFFIX}"))
+    return all(entry.name == GITIGNORE and entry.read_bytes() == _IGNORE_ALL for entry in left)
+
+
+def keep_out_of_git(folder: Path, *ours: str) -> None:
+    """Call it before writing there. A vacant folder is hidden whole; in any other, only the entries named `ours`."""
+    file = folder / GITIGNORE
+    if is_vacant(folder):
+        write_bytes(file, _IGNORE_ALL)
+        return
+    lines = file.read_bytes().splitlines() if file.exists() else []
+    if b"*" not in lines and (missing := [line for name in ours if (line := f"/{name}".encode()) not in lines]):
+        with file.open("ab") as appended:
+            appended.write(b"\n".join([b"", *missing, b""]))
 
 
 # Lists of flat records: JSON Lines between stages, CSV for plots.
-
-_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)\s*[-=+@－＝＋＠]")
 
 
 def write_records(path: Path, records: Iterable[Mapping[str, object]]) -> None:

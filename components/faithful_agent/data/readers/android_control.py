@@ -16,7 +16,9 @@ from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element, Split
 from faithful_agent.core.store.text import parse_json
 from faithful_agent.data import tfrecord
+from faithful_agent.data.hierarchy import Hierarchy
 from faithful_agent.data.listing import is_named_as_shard
+from faithful_agent.data.passwords import PasswordField
 from faithful_agent.data.recording import Found, Origin, Reader, RecordedStep, Recording, read_json, register_format
 from faithful_agent.data.tfrecord import Example, Forest
 
@@ -83,15 +85,16 @@ def _steps(features: dict[str, Any], place: str, limits: Limits) -> list[Recorde
     for index, action in enumerate(features["actions"]):
         size = Size(features["screenshot_widths"][index], features["screenshot_heights"][index])
         with located(f"step {index}"):
-            elements, package = _screen(features["accessibility_trees"][index], limits)
+            screen = _screen(features["accessibility_trees"][index], limits)
             steps.append(
                 RecordedStep(
                     place=f"{place}, step {index}",
                     goal=_text(features["goal"][0]),
                     screenshot=features["screenshots"][index],
                     action=_action(parse_json(action), size),
-                    elements=elements,
-                    app=package,
+                    elements=screen.elements,
+                    app=screen.app,
+                    secret=screen.secret,
                     size=size,
                     instruction=_text(features["step_instructions"][index]),
                 )
@@ -118,7 +121,7 @@ def _action(given: dict[str, Any], size: Size) -> Action:
     raise InputError(f"unknown action_type {given['action_type']!r}")
 
 
-def _screen(forest: bytes, limits: Limits) -> tuple[tuple[Element, ...], str | None]:
+def _screen(forest: bytes, limits: Limits) -> Hierarchy:
     """The visible elements of the app and keyboard windows, and the package of the top app."""
     windows = sorted(Forest.FromString(forest).windows, key=lambda window: window.layer)
     if sum(len(window.tree.nodes) for window in windows) > limits.hierarchy_nodes:
@@ -133,13 +136,14 @@ def _screen(forest: bytes, limits: Limits) -> tuple[tuple[Element, ...], str | N
         if window.type == _APP_WINDOW and window.tree.nodes:
             package = _text(window.tree.nodes[0].package)
         elements += [
-            Element(
+            (PasswordField if node.password else Element)(
                 _box(node.bounds), _text(node.text or node.description or node.hint), node.clickable, node.scrollable
             )
             for node in window.tree.nodes
             if node.visible
         ]
-    return tuple(elements), package
+    secret = any(node.password and node.focused for window in windows for node in window.tree.nodes)
+    return Hierarchy(tuple(elements), package, secret=secret)
 
 
 def _box(bounds: Any) -> Box:

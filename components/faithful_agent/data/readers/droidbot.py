@@ -12,7 +12,7 @@ from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element
 from faithful_agent.core.store.text import parse_json
 from faithful_agent.data.frames import scaled
-from faithful_agent.data.hierarchy import Screen
+from faithful_agent.data.hierarchy import Hierarchy
 from faithful_agent.data.recording import Found, Origin, Reader, read_file, register_format, validate
 from faithful_agent.data.screen_tasks import screen_recording
 
@@ -52,7 +52,7 @@ def _picture_of(state: Path) -> Path | None:
     return next(filter(Path.is_file, (state.with_name(name + suffix) for suffix in (".png", ".jpg"))), None)
 
 
-def _hierarchy(path: Path, limits: Limits, size: Size) -> Screen:
+def _hierarchy(path: Path, limits: Limits, size: Size) -> Hierarchy:
     content = read_file(path)
     with located(str(path)):
         state = validate(_State, parse_json(content))
@@ -70,7 +70,7 @@ def _hierarchy(path: Path, limits: Limits, size: Size) -> Screen:
         if view.visible
     )
     packages = (state.foreground_activity.partition("/")[0], *(view.package for view in state.views))
-    return Screen(elements, next(filter(None, packages), None))
+    return Hierarchy(elements, next(filter(None, packages), None))
 
 
 register_format("droidbot", Reader(is_state, read))

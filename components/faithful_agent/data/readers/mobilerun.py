@@ -20,6 +20,7 @@ from faithful_agent.core.geometry import Box, Point, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element
 from faithful_agent.data.frames import scaled
+from faithful_agent.data.passwords import PasswordField, names_a_password
 from faithful_agent.data.recording import (
     Found,
     Origin,
@@ -269,7 +270,12 @@ def _element(node: _Node, box: Box) -> Element:
     """For want of a label, `text` holds the resource id or the class's full name."""
     is_label = node.text != node.resource_id and not node.text.endswith(f".{node.class_name}")
     clickable = bool(node.checked_state) or node.class_name.endswith(_CLICKABLE)
-    return Element(box, node.text if is_label else "", clickable, node.class_name.endswith(_SCROLLABLE))
+    is_password = node.class_name.endswith("SecureTextField") or (
+        node.class_name.endswith("EditText") and names_a_password(node.resource_id.rpartition("/")[2])
+    )
+    return (PasswordField if is_password else Element)(
+        box, node.text if is_label else "", clickable, node.class_name.endswith(_SCROLLABLE)
+    )
 
 
 def _app(nodes: _Nodes) -> str | None:

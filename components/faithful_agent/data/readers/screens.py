@@ -9,7 +9,7 @@ from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store.text import READ_ERRORS, open_text
-from faithful_agent.data.hierarchy import Screen, read_hierarchy
+from faithful_agent.data.hierarchy import Hierarchy, read_hierarchy
 from faithful_agent.data.listing import OTHER_LOGS
 from faithful_agent.data.recording import Found, Origin, Reader, read_file, register_format
 from faithful_agent.data.screen_tasks import screen_recording
@@ -38,10 +38,10 @@ def read(path: Path, origin: Origin) -> Iterator[Found]:
     yield partial(screen_recording, "screens", path, partial(_hierarchy, path, origin.limits), origin)
 
 
-def _hierarchy(picture: Path, limits: Limits, size: Size) -> Screen:
+def _hierarchy(picture: Path, limits: Limits, size: Size) -> Hierarchy:
     dump = next(filter(Path.is_file, map(picture.with_suffix, _HIERARCHIES)), None)
     if dump is None:
-        return Screen()
+        return Hierarchy()
     content = read_file(dump)
     with located(str(dump)):
         return read_hierarchy(content, size, limits)

@@ -12,10 +12,11 @@ from faithful_agent.core.steps import Element, Step
 from faithful_agent.core.store.dataset import grouped
 from faithful_agent.data import spellings
 from faithful_agent.data.frames import Scale, plain_scale
-from faithful_agent.data.hierarchy import Screen, parse_hierarchy
+from faithful_agent.data.hierarchy import Hierarchy, parse_hierarchy
 from faithful_agent.data.listing import OTHER_LOGS
 from faithful_agent.data.log_lines import Entries, Line, Losses, PlacedLine, good_lines
 from faithful_agent.data.logs import entries, is_step_log, linked_file
+from faithful_agent.data.passwords import PasswordField
 from faithful_agent.data.recording import (
     HISTORY_ONLY,
     Found,
@@ -95,6 +96,8 @@ def to_line(step: Step, screenshot: Path) -> dict[str, Any]:
         "target_guessed": step.target_guessed or None,
         "can_open": step.can_open and None,
         "generated": step.generated or None,
+        "secret": step.action.text in step.secrets or None,
+        "time": step.day,
         "elements": [vars(element) for element in step.elements] or None,
     }
     return {key: value for key, value in line.items() if value is not None}
@@ -155,7 +158,7 @@ def _steps(lines: list[PlacedLine], origin: Origin) -> list[RecordedStep]:
     ]
 
 
-def _seen(line: Line, place: str, log: Path, origin: Origin) -> tuple[Path, Size, Screen]:
+def _seen(line: Line, place: str, log: Path, origin: Origin) -> tuple[Path, Size, Hierarchy]:
     """A step's screenshot, its size, and the elements in their own units."""
     with located(place):
         if line.hierarchy and line.elements:
@@ -167,14 +170,16 @@ def _seen(line: Line, place: str, log: Path, origin: Origin) -> tuple[Path, Size
             with located(line.hierarchy):
                 return screenshot, size, parse_hierarchy(dump, origin.limits)
         elements = tuple(
-            Element(spellings.box(given.box), given.text or "", bool(given.clickable), bool(given.scrollable))
+            (PasswordField if spellings.is_true(given.password) else Element)(
+                spellings.box(given.box), given.text or "", bool(given.clickable), bool(given.scrollable)
+            )
             for given in line.elements or ()
         )
-        return screenshot, size, Screen(elements)
+        return screenshot, size, Hierarchy(elements)
 
 
 def _step(
-    line: Line, place: str, screenshot: Path, size: Size, screen: Screen, known: Scale | None, origin: Origin
+    line: Line, place: str, screenshot: Path, size: Size, screen: Hierarchy, known: Scale | None, origin: Origin
 ) -> RecordedStep:
     with located(place):
         with located(line.hierarchy):
@@ -195,6 +200,8 @@ def _step(
             hierarchy_scale=screen.scale,
             generated=line.generated,
             history_only=line.left_out == HISTORY_ONLY,
+            secret=screen.secret or spellings.is_true(line.secret),
+            day=spellings.day(line.time) or spellings.day(line.episode),
         )
 
 
