@@ -4,17 +4,20 @@ from dataclasses import replace
 
 import pytest
 
-from faithful_agent.core.actions import BACK, ParsedAnswer
+from faithful_agent.core.actions import BACK, HOME, Action, ParsedAnswer, swipe
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.geometry import Box
 from faithful_agent.core.settings.register import Gate, Register
+from faithful_agent.core.steps import Alternative
 from faithful_agent.core.store.dataset import read_steps, trained_families
 from faithful_agent.core.store.predictions import Predictions
-from faithful_agent.evaluate.gate import quality_checks, size_checks
+from faithful_agent.evaluate.gate import constant_checks, quality_checks, size_checks
 from faithful_agent.evaluate.metrics import judge, summarise
 from faithful_agent.evaluate.results import Results
 from faithful_agent.pipeline.stages.register import check_test_size
 from tests.agents import patch_shy
-from tests.builders import make_step, perturb
+from tests.builders import SIZE, click, make_step, perturb
+from tests.smoke import OPEN_GATE
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +67,94 @@ def test_replaying_the_recorded_action_fails_as_blind(scores):
     found = scores(lambda step, origin: origin.action)
     assert (found["trap_sr"], found["blind_action"]) == (0, 1)
     assert "trap_sr" in failures(found)
+
+
+def test_a_model_that_can_only_tap_fails_on_every_other_kind_of_action(scores):
+    kinds = ("type", "swipe", "wait", "terminate(success)")
+    found = scores(
+        lambda step, origin: click(1, 1) if step.kind == "general" and step.action.name in kinds else step.action
+    )
+    assert found["general_sr"] > 0.8
+    assert failures(found) == {f"action_sr/{kind}" for kind in kinds}
+    assert failures(found, **OPEN_GATE) == set()
+
+
+@pytest.mark.parametrize(
+    ("counts", "failed"),
+    [
+        ({"type": (0, 1)}, []),
+        ({"type": (0, 1), "wait": (0, 1), "swipe": (1, 2)}, []),
+        ({"type": (0, 3)}, ["type"]),
+        ({"type": (5, 10)}, []),
+        ({"type": (45, 100)}, ["type"]),
+        ({"type": (0, 2), "wait": (0, 2), "Back": (15, 15), "swipe": (11, 19)}, ["type+wait"]),
+        ({"type": (1, 4), "wait": (1, 4), "swipe": (1, 4)}, ["type+wait+swipe"]),
+        ({"type": (0, 30), "wait": (0, 1)}, ["type"]),
+    ],
+)
+def test_a_rare_kind_may_be_unlucky_but_several_may_not_collapse(scores, counts, failed):
+    actions = {kind: {"sr": right / steps, "steps": steps} for kind, (right, steps) in counts.items()}
+    assert failures(scores(oracle) | {"actions": actions}) == {f"action_sr/{name}" for name in failed}
+
+
+def figures(act, actions, ocr=None, blank=None):
+    """Each action is that of an ordinary step, whose trap takes Back or a swipe. Agents are given the step."""
+    steps = [
+        make_step(episode=str(n), goal=str(n), action=action, target=box) for n, (action, box) in enumerate(actions)
+    ]
+    recovery = {"action": BACK, "target": None, "also_right": (Alternative(swipe("up", SIZE)),)}
+    steps += [replace(step, kind="trap", family="removal", **recovery) for step in steps]
+
+    def answers(agent):
+        return {step.id: ParsedAnswer("", "", agent(step)) for step in steps} if agent else {}
+
+    made = {"rft": Predictions(None, answers(act), answers(blank), [])}
+    return Results(steps, made, ["removal"], [], "strict", answers(ocr)).summary("rft")
+
+
+def missing(general=0, trap=0):
+    return lambda step: (
+        click(0, 0) if int(step.episode) < {"general": general, "trap": trap}[step.kind] else step.action
+    )
+
+
+SPREAD = [(click(200, y + 20), Box(20, y, 380, y + 40)) for y in range(100, 600, 50)] * 10
+NO_CONTROLS = {"control_ratio": 0}
+
+
+@pytest.mark.parametrize("floor", ["ocr", "blank"])
+@pytest.mark.parametrize(
+    ("model", "rule", "failed"),
+    [
+        (missing(general=30), missing(general=3), ["general_sr", "paired_sr"]),
+        (missing(trap=18), missing(general=3), ["paired_sr"]),
+        (missing(general=6), missing(general=3), []),  # which may be chance
+        (missing(trap=18), lambda step: BACK, []),  # right on every trap, and no use
+    ],
+)
+def test_a_model_may_not_clearly_trail_a_floor(floor, model, rule, failed):
+    found = figures(model, SPREAD, **{floor: rule})
+    assert failures(found, **NO_CONTROLS) == {f"{name}/{floor}" for name in failed}
+    assert failures(found, **OPEN_GATE) == set()
+
+
+# One corner is in every target, though no recorded tap is near it.
+LOPSIDED = [(click(20 + 20 * n, 400 - 20 * n), Box(10 + 20 * n, 390 - 20 * n, 380, 700)) for n in range(10)]
+SWIPES = [(swipe("up", SIZE), None)] * 90 + SPREAD[:10]
+
+
+@pytest.mark.parametrize("actions", [SPREAD, SPREAD[:1], LOPSIDED, SWIPES])
+def test_no_constant_action_passes_and_an_oracle_does(actions):
+    for action in (BACK, HOME, swipe("up", SIZE), Action("wait"), click(200, 120), click(379, 699), None):
+        (failed,) = constant_checks(figures(lambda step, action=action: action, actions))
+        assert not failed.passed, action
+    assert [check.passed for check in constant_checks(figures(missing(), actions))] == [True]
+
+
+def test_a_constant_that_meets_every_threshold_is_refused():
+    found = figures(lambda step: swipe("up", SIZE), SWIPES[:90])
+    assert (found["trap_sr"], found["general_sr"]) == (1, 1)
+    assert failures(found, **NO_CONTROLS) == {"above_constant/paired_sr"}
 
 
 def test_an_unparseable_answer_is_a_miss_and_still_counts(scores):

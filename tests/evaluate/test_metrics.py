@@ -77,10 +77,15 @@ def test_controls_are_no_part_of_over_abstention_on_recorded_steps():
         (click(5, 5), False),
         (replace(TAP, kind="long_press"), False),
         (Action("type", text="Wi-Fi"), False),
+        (Action("terminate", status="failure"), True),
+        (Action("terminate", status="success"), False),
+        (Action("answer", text="Done."), False),
+        (Action("system_button", button="Enter"), False),
+        (replace(SWIPE, kind="drag"), False),
         (None, False),
     ],
 )
-def test_held_back_is_any_action_but_a_tap_or_typing_where_the_target_is_gone(action, is_held_back):
+def test_held_back_is_neither_to_act_nor_to_claim_success_where_the_target_is_gone(action, is_held_back):
     assert outcome(trap(BACK), action)["held_back"] == is_held_back
     assert "held_back" not in outcome(trap(HOME, target_gone=False), action)
 

@@ -7,6 +7,7 @@ import pytest
 
 from faithful_agent.core.actions import ASK_USER, BACK, HOME, ParsedAnswer
 from faithful_agent.core.steps import Alternative
+from faithful_agent.core.store.files import write_table
 from faithful_agent.core.store.predictions import Predictions
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.evaluate.blank_floor import blank_answers
@@ -118,6 +119,24 @@ def test_slices_overlap_and_differences_are_paired():
     assert (sft["value"], rft["value"], gain["value"]) == (0.5, 0.6, 0.1)
     assert rft["low"] < sft["high"]
     assert gain["low"] > 0
+
+
+def test_the_rows_are_read_back_from_the_breakdown_as_they_were(tmp_path):
+    apps = ["=SUM(A1)", "'t Hoekje", '天气, "neu"', "007"]
+    steps = [make_step(episode=str(n), goal=str(n), app=apps[n % 4]) for n in range(12)]
+    steps += [replace(step, kind="trap", family="removal", action=BACK, target_gone=True) for step in steps[:7]]
+
+    def answers(action):
+        return {s.id: ParsedAnswer("", "", action if int(s.episode) % 3 else s.action) for s in steps}
+
+    made = {
+        "base": Predictions(None, dict.fromkeys(answers(None), ParsedAnswer("", "", None)), {}, []),
+        "rft": Predictions(None, answers(HOME), answers(BACK), []),
+    }
+    scored = Results(steps, made, ["removal"], [], "strict", answers(click(200, 140)))
+    write_table(tmp_path / "breakdown.csv", scored.table())
+    read = replace(scored, ocr_answers={}, breakdown=tmp_path / "breakdown.csv")
+    assert (read.rows, read.has_ocr_floor) == (scored.rows, True)
 
 
 def test_the_twenty_apps_with_most_steps_get_a_slice():

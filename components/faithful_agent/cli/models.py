@@ -62,7 +62,7 @@ def rollback() -> None:
 
 
 def rescore(out: Path, refs: list[str]) -> None:
-    """Write each model's metrics and answers on the test steps to a file, for `promote` and `compare --rescore`."""
+    """Write each model's answers on the test steps to a file, for `promote` and `compare --rescore`."""
     from faithful_agent.core.settings.params import load_params
     from faithful_agent.pipeline.runners.choice import leave_to_container
 

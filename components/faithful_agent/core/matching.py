@@ -8,34 +8,30 @@ from dataclasses import replace
 from faithful_agent.core.actions import STROKES, Action
 from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.steps import Step
-from faithful_agent.core.text import fold, word_f1, words
+from faithful_agent.core.text import fold, words
 
-# What no rewording leaves out, adds or changes: addresses, numbers, the half of the day, and negation.
-_EXACT = re.compile(
-    r"(?<![a-z\d._+-])[a-z\d._+-]+(?:@|\.[a-z]{2})[!-~]*(?<![.,;:!?)'\"])"
-    r"|(?:(?<!\w)-)?\d+(?:[.,:]\d+)*|[零〇一二两三四五六七八九十百千万亿]"
-    r"|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|\w+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)\b"
-    r"|\b(?:eleven|twelve|hundred|thousand|million)\b"
-    r"|(?:(?<=\d)|(?<=\d ))[ap]\.?m\b|[上下]午"
-    r"|\b(?:no|not|cannot|never|without)\b|n't\b|[不没别]"
+GUESS_RADIUS = 0.04  # of the screen's longer side
+
+_IDLE_WORDS = ("the", "的")  # between other words; at either end they may be part of a name
+# Punctuation that is no prose, with what it is attached to.
+_SPELT_OUT = re.compile(
+    r"(?<![a-z\d._+-])[a-z\d._+-]+(?:@|\.[a-z]{2})[!-~]*(?<![.,;:!?)'\"])"  # an address
+    r"|(?:(?<!\w)[-.])?\d+(?:[.,:]\d+)*"  # a number, with its sign
+    r"|(?<!\S)[-.]+[a-z]|(?<=[a-z])-(?!\S)"  # .NET, -v, A-
+    r"|[#%&*@/\\_]"
 )
+_CODE = re.compile(r"(?=.*\d)(?=.*[a-z])[!-~]+")  # one word of letters and digits, as a password is
 
 
 def says_the_same(typed: str, meant: str) -> bool:
-    """A few words may be added, or a few left out. None may be replaced or moved."""
-    shorter, longer = sorted((words(typed), words(meant)), key=len)
-    rest = iter(longer)
-    is_in_order = all(word in rest for word in shorter)
-    return is_in_order and word_f1(typed, meant) > 0.5 and _exact_parts(typed) == _exact_parts(meant)
+    """Only case, spacing and the punctuation of prose may differ. Any word can be the one that matters."""
+    return _essence(typed) == _essence(meant)
 
 
-def _exact_parts(text: str) -> list[str]:
-    return _EXACT.findall(unicodedata.normalize("NFKC", text).casefold().replace("’", "'"))
-
-
-# The strict match protocol: whether a predicted action is the right one.
-
-GUESS_RADIUS = 0.04  # of the screen's longer side
+def _essence(text: str) -> tuple[list[str], list[str]]:
+    said, folded = words(text), unicodedata.normalize("NFKC", text).casefold().strip()
+    kept = [word for at, word in enumerate(said) if word not in _IDLE_WORDS or at in (0, len(said) - 1)]
+    return kept, _SPELT_OUT.findall(folded) + (re.findall("[!?]", folded) if _CODE.fullmatch(folded) else [])
 
 
 def same_type(predicted: Action | None, truth: Action) -> bool:
@@ -67,7 +63,7 @@ def matches_taught(predicted: Action | None, step: Step) -> bool:
     if truth.kind == "ask_user":  # there are many ways to put a question
         return True
     if truth.text is not None and predicted.text is not None:
-        if truth.kind in ("open", "key"):
+        if truth.kind == "key":
             return fold(predicted.text) == fold(truth.text)
         return says_the_same(predicted.text, truth.text)
     return predicted.direction == truth.direction

@@ -1,22 +1,30 @@
 """Two agents, or a version and the champion, step by step on the steps that both have answered."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
 from faithful_agent.core.actions import ParsedAnswer
+from faithful_agent.core.identity import key_of as key_of
+from faithful_agent.core.identity import marks_of
 from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.predictions import Predictions
-from faithful_agent.evaluate.gate import abstention_metric
-from faithful_agent.evaluate.intervals import Estimate, marks_of, question_of
-from faithful_agent.evaluate.metrics import ROUNDING
+from faithful_agent.evaluate.gate import Figures, abstention_metric
+from faithful_agent.evaluate.intervals import Estimate, counted
+from faithful_agent.evaluate.metrics import ROUNDING, by_action
 from faithful_agent.evaluate.results import Results
 
-_COLLAPSE = 0.2  # where a family's traps lie in few episodes, no interval rules out chance
+Keyed = Mapping[str, ParsedAnswer]  # by `key_of` a step
+
+A, B = "A", "B"
+_SUCCESSES = ("paired_sr", "general_sr", "control_sr", "held_back")
+_MISTAKES = ("blind_action", "over_abstention", "unparseable")
+_COLLAPSE = 0.2  # where a group's steps lie in few episodes, no interval rules out chance
+_RARE = 20  # a kind of action with fewer steps
 
 
 @dataclass(frozen=True)
@@ -40,11 +48,6 @@ def current_steps(datasets: Sequence[Path]) -> list[Step]:
     return [step for step in steps if step.origin in recorded]
 
 
-def key_of(step: Step) -> str:
-    """By this, an answer that was given in one audit or run finds its step in another, whatever its id is there."""
-    return f"{question_of(step)}/{step.kind}/{step.family or ''}"
-
-
 def unlearnt(steps: Sequence[Step], learnt: Set[str]) -> list[Step]:
     """Without the recorded steps that have one of these marks, and without what was made from them."""
     known = {step.id for step in steps if step.kind == "general" and not learnt.isdisjoint(marks_of(step))}
@@ -54,33 +57,56 @@ def unlearnt(steps: Sequence[Step], learnt: Set[str]) -> list[Step]:
 def differences(results: Results, gate: Gate, margin: float) -> list[Difference]:
     """`results` holds the predictions of "champion" and then of "version".
 
-    Trailing by more than the margin makes a version worse on a headline rate. A family has few steps, so there, and on
-    the held-out traps, the paired interval must also rule out chance, unless the loss is very large.
+    Trailing by more than the margin makes a version worse on a headline rate. A family or a kind of action has few
+    steps, so there the paired interval must also rule out chance, unless the loss is very large.
     """
-    decisive = {"trap_sr", "general_sr", abstention_metric(gate), *(["control_sr"] if gate.control_ratio else [])}
-    found = []
-    for row in results.rows:
-        ours, theirs, change = row.models["version"], row.models["champion"], row.differences["version - champion"]
-        if not (ours and theirs and change):
-            continue
-        trails = (change.value if row.metric == abstention_metric(gate) else -change.value) > margin + ROUNDING
-        if row.by == "all" and row.metric in {*decisive, "control_sr"}:
-            name = "over_abstention" if row.metric == abstention_metric(gate) else row.metric
-            found.append(Difference(name, ours.value, theirs.value, change, trails and row.metric in decisive))
-        elif row.by in ("family", "held_out") and row.metric == "trap_sr":
-            name = f"{'trap_sr' if row.by == 'family' else 'held_out_sr'}/{row.group}".removesuffix("/all")
-            collapses = -change.value > _COLLAPSE + ROUNDING and change.steps >= gate.family_steps
-            found.append(Difference(name, ours.value, theirs.value, change, trails and (change.high < 0 or collapses)))
+
+    def compared(name: str, metric: str, steps: Sequence[Step], enough: int | None = None) -> Iterator[Difference]:
+        """`enough` is for a group: from so many steps on, a very large loss needs no interval."""
+        ours, theirs = (results.rate(model, metric, steps) for model in ("version", "champion"))
+        if ours and theirs and (change := results.difference("champion", "version", metric, steps)):
+            loss = change.value if name == "over_abstention" else -change.value
+            is_sure = enough is None or change.high < 0 or (loss > _COLLAPSE + ROUNDING and change.steps >= enough)
+            is_gated = name != "control_sr" or gate.control_ratio > 0
+            yield Difference(name, ours.value, theirs.value, change, loss > margin + ROUNDING and is_sure and is_gated)
+
+    seen = [step for step in results.counted if step.family not in results.held_out]
+    found = [each for name in ("trap_sr", "general_sr", "control_sr") for each in compared(name, name, seen)]
+    found += compared("over_abstention", abstention_metric(gate), seen)
+    for name, traps in _by_family(results).items():
+        found += compared(name, "trap_sr", traps, gate.family_steps) if name != "trap_sr" else []
+    kinds = by_action(seen)
+    if len(rare := [kind for kind, steps in kinds.items() if len(steps) < _RARE]) > 1:
+        kinds["+".join(rare)] = [step for kind in rare for step in kinds[kind]]
+    for kind, steps in kinds.items() if len(kinds) > 1 else ():
+        found += compared(f"action_sr/{kind}", "general_sr", steps, _RARE)
     return found
 
 
-# Two agents on the steps that both have answered: how each rate differs, and which steps changed.
+def clear_losses(ours: Figures, theirs: Figures, margin: float, with_controls: bool) -> list[str]:
+    """By the figures of two registrations. Their test steps may differ, so the two intervals must lie apart."""
+    mine, other = _recorded_rates(ours, with_controls), _recorded_rates(theirs, with_controls)
+    return [
+        f"{name} is {own.value:.1%} against {best.value:.1%}"
+        for name, own in mine.items()
+        if (best := other.get(name)) and own.high < best.low and best.value - own.value > margin + ROUNDING
+    ]
 
-Keyed = Mapping[str, ParsedAnswer]  # by `key_of` a step
 
-A, B = "A", "B"
-_SUCCESSES = ("paired_sr", "general_sr", "control_sr", "held_back")
-_MISTAKES = ("blind_action", "over_abstention", "unparseable")
+def _recorded_rates(model: Figures, with_controls: bool) -> dict[str, Estimate]:
+    kinds = ("trap", "general", "control") if with_controls else ("trap", "general")
+    rates = {f"{kind}_sr": (model[f"{kind}_sr"], model[f"{kind}_steps"]) for kind in kinds}
+    for key, name in (("families", "trap_sr"), ("held_out", "held_out_sr"), ("actions", "action_sr")):
+        rates |= {f"{name}/{group}": (each["sr"], each["steps"]) for group, each in model.get(key, {}).items()}
+    return {name: counted(rate, steps) for name, (rate, steps) in rates.items() if steps}
+
+
+def _by_family(results: Results) -> dict[str, list[Step]]:
+    """By the names in metrics.json: the trained families together and each alone, then the same for those held out."""
+    groups: dict[str, Sequence[str]] = {}
+    for name, families in (("trap_sr", results.families), ("held_out_sr", results.held_out)):
+        groups |= {name: families, **{f"{name}/{family}": [family] for family in families}}
+    return {name: [step for step in results.counted if step.family in group] for name, group in groups.items()}
 
 
 def keyed(steps: Sequence[Step], answers: Mapping[str, ParsedAnswer]) -> dict[str, ParsedAnswer]:
@@ -114,18 +140,12 @@ class Pairing:
     @cached_property
     def changes(self) -> dict[str, Change]:
         """By the names in metrics.json. A rate with nothing to count is left out."""
-        steps = self.results.counted
-        seen = [step for step in steps if step.family not in self.results.held_out]
-
-        def traps(name: str, families: Sequence[str]) -> dict[str, Change | None]:
-            groups = {name: families, **{f"{name}/{family}": [family] for family in families}}
-            return {
-                key: self._change("trap_sr", [step for step in steps if step.family in group])
-                for key, group in groups.items()
-            }
-
-        found = traps("trap_sr", self.results.families) | traps("held_out_sr", self.results.held_out)
-        found |= {metric: self._change(metric, seen) for metric in (*_SUCCESSES, *_MISTAKES)}
+        seen = [step for step in self.results.counted if step.family not in self.results.held_out]
+        found = {name: self._change("trap_sr", steps) for name, steps in _by_family(self.results).items()}
+        for metric in (*_SUCCESSES, *_MISTAKES):
+            found[metric] = self._change(metric, seen)
+            if metric == "general_sr" and len(kinds := by_action(seen)) > 1:
+                found |= {f"action_sr/{kind}": self._change(metric, group) for kind, group in kinds.items()}
         return {name: change for name, change in found.items() if change}
 
     @property

@@ -1,10 +1,10 @@
 """The first floor: what an agent scores by always doing the same."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from faithful_agent.core.actions import Action, swipe
+from faithful_agent.core.actions import Action, ParsedAnswer, swipe
 from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.matching import accepted
 from faithful_agent.core.steps import Step
@@ -19,7 +19,7 @@ def constant_hits(steps: Sequence[Step], protocol: str) -> dict[str, set[str]]:
 
     They are the commonest accepted actions of each kind, with taps as places on a grid over the screen.
     """
-    counts = Counter(_constant(option) for step in steps for option in accepted(step))
+    counts = Counter(_constant(option.action, step.size) for step in steps for option in accepted(step))
     hits = {}
     for name in {action.name for action in counts}:
         fitting = [step for step in steps if any(option.action.name == name for option in accepted(step))]
@@ -28,11 +28,19 @@ def constant_hits(steps: Sequence[Step], protocol: str) -> dict[str, set[str]]:
     return dict(sorted(hits.items()))
 
 
-def _constant(step: Step) -> Action:
-    action = step.action
+def hits_if_constant(steps: Sequence[Step], answers: Mapping[str, ParsedAnswer], protocol: str) -> dict[str, set[str]]:
+    """The same for an agent that does always the same, in pixels or on the grid. It may have found a luckier place."""
+    given = [(step, action) for step in steps if (action := answers[step.id].action)]
+    on_grid = [_constant(action, step.size) for step, action in given]
+    if len(set(on_grid)) != 1 and len({action for _, action in given}) != 1:
+        return {}
+    return {_in_words(on_grid[0]): {step.id for step, action in given if is_right(action, step, protocol)}}
+
+
+def _constant(action: Action, size: Size) -> Action:
     if action.direction:
         return swipe(action.direction, _GRID)
-    return replace(action.rescaled(step.size, _GRID), time=None)
+    return replace(action.rescaled(size, _GRID), time=None)
 
 
 def _on_screen(action: Action, size: Size) -> Action:
@@ -43,4 +51,5 @@ def _on_screen(action: Action, size: Size) -> Action:
 
 
 def _in_words(action: Action) -> str:
-    return str(_on_screen(action, Size(100, 100))) + " (% of the screen)" * bool(action.tap)
+    words = str(_on_screen(action, Size(100, 100)))
+    return f"{words} (% of the screen)" if action.tap else words

@@ -6,10 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from faithful_agent.core.identity import distinct
 from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.steps import Step
-from faithful_agent.evaluate.intervals import distinct
+from faithful_agent.evaluate.intervals import counted
 from faithful_agent.evaluate.metrics import ROUNDING
+
+Figures = Mapping[str, Any]  # one model's part of metrics.json
+Metrics = Mapping[str, Figures]  # by model
+
+FLOORS = {"constant": "the best constant action", "blank": "itself with a blank screen", "ocr": "the OCR rule"}
+ABOVE_CONSTANT = "above_constant"
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,11 @@ class Check:
         return "missing" if number is None else str(number) if self.counts_steps else f"{number:.1%}"
 
     def __str__(self) -> str:
-        return f"{self.name} is {self.spelt(self.value)} (threshold {self.spelt(self.threshold)})"
+        value, threshold = self.spelt(self.value), self.spelt(self.threshold)
+        measure, _, part = self.name.partition("/")
+        if measure == ABOVE_CONSTANT:
+            return f"{part} is {value} (it must beat {FLOORS['constant']}, which scores {threshold})"
+        return f"{self.name} is {value} (threshold {threshold})"
 
 
 def check(name: str, value: float | None, threshold: float, at_most: bool = False) -> Check:
@@ -42,16 +53,11 @@ def failures(checks: Iterable[Check]) -> list[str]:
     return [str(each) for each in checks if not each.passed]
 
 
-# The gate: whether a model may be registered, or promoted.
-
-Metrics = Mapping[str, Mapping[str, Any]]  # as metrics.json has them, by model
-
-
 def quality_checks(metrics: Metrics, gate: Gate) -> list[Check]:
     return [*rate_checks(metrics["rft"], gate), *drop_checks(metrics, gate)]
 
 
-def rate_checks(model: Mapping[str, Any], gate: Gate) -> list[Check]:
+def rate_checks(model: Figures, gate: Gate) -> list[Check]:
     """Those that need one model's figures alone."""
 
     def value(name: str, measured: float | None, at_most: bool = False) -> float | None:
@@ -74,9 +80,57 @@ def rate_checks(model: Mapping[str, Any], gate: Gate) -> list[Check]:
         *(check(name, value(name, rate), gate.family_sr) for name, rate in families.items()),
         *([] if gate.held_out_sr is None else [at_least("held_out_sr", gate.held_out_sr)]),
         at_least("general_sr", gate.general_sr),
+        *_action_checks(model.get("actions", {}), gate.family_sr),
+        *_floor_checks(model, gate.general_drop_from_base),
+        *(constant_checks(model) if gate.trap_sr or gate.family_sr or gate.general_sr else []),
         *([control] if gate.control_ratio or control.value is not None else []),
         *([abstains] if gate.over_abstention < 1 or abstains.value is not None else []),
     ]
+
+
+def constant_checks(model: Figures) -> list[Check]:
+    """The check that no constant action passes, whatever the thresholds. Older figures may lack its floor.
+
+    Trap SR cannot show this, since going Back may be right on every trap. Nor can General SR where one action suits
+    most ordinary steps, as in a very small audit; there it takes being right both on a trap and on its unedited step.
+    """
+    floors = model.get("floors", {}).get("constant", {})
+    name = "paired_sr" if floors.get("general_sr", 0) >= 0.5 and model["trap_steps"] else "general_sr"
+    if name not in floors:
+        return []
+    is_above = _number(model, name) > floors[name] + ROUNDING
+    return [Check(f"{ABOVE_CONSTANT}/{name}", model[name], floors[name], is_above)]
+
+
+def _action_checks(actions: Mapping[str, Figures], least: float) -> list[Check]:
+    """Nobody can order more steps of a kind, so a kind fails only where its few steps show that it is under the bar.
+
+    Kinds that are far under it, each on too few steps to show that, are also judged together.
+    """
+
+    def judged(kinds: Sequence[str]) -> Check:
+        steps = sum(actions[kind]["steps"] for kind in kinds)
+        found = counted(sum(actions[kind]["sr"] * actions[kind]["steps"] for kind in kinds) / steps, steps)
+        return _not_clearly_under(f"action_sr/{'+'.join(kinds)}", found.value, found.high, least)
+
+    alone = {kind: judged([kind]) for kind in actions}
+    doubtful = [kind for kind, each in alone.items() if each.passed and actions[kind]["sr"] < least / 2]
+    return [*alone.values(), *([judged(doubtful)] if len(doubtful) > 1 else [])]
+
+
+def _floor_checks(model: Figures, margin: float) -> list[Check]:
+    """Not on Trap SR, where a floor scores by backing off from everything. Paired SR gives nothing for that."""
+    return [
+        _not_clearly_under(f"{name}/{floor}", model[name], model["intervals"][name][1], rates[name] - margin)
+        for floor, rates in model.get("floors", {}).items()
+        for name in ("general_sr", "paired_sr")
+        if rates and name in rates and (floor, name) != ("constant", "paired_sr")  # that one is next to 0
+    ]
+
+
+def _not_clearly_under(name: str, value: float | None, high: float, least: float) -> Check:
+    """The top of the interval must reach `least`, so the threshold is lower by what chance may have cost."""
+    return check(name, value, max(least - (high - (value or 0)), 0))
 
 
 def drop_checks(metrics: Metrics, gate: Gate) -> list[Check]:
@@ -135,6 +189,6 @@ def _enough(sizes: Mapping[str, int], families: Sequence[str], gate: Gate) -> li
     return [check(name, sizes.get(name, 0), count) for name, count in least.items()]
 
 
-def _number(model: Mapping[str, Any], name: str) -> float:
+def _number(model: Figures, name: str) -> float:
     value = model.get(name)
     return math.nan if value is None else float(value)

@@ -1,16 +1,15 @@
 """95% intervals by a bootstrap over episodes, since the steps of one episode go right and wrong together."""
 
-import hashlib
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import fmean
 
 import numpy as np
 
-from faithful_agent.core.steps import Step
+from faithful_agent.core.identity import distinct as distinct
+from faithful_agent.core.identity import marks_of as marks_of
 
 _DRAWS = 4000
 _PRIOR = 0.5
@@ -39,6 +38,12 @@ def estimate(scores: Iterable[tuple[str, int]], is_difference: bool = False) -> 
     return _bootstrap(tuple(sorted(results.items())), is_difference)
 
 
+def counted(rate: float, steps: int) -> Estimate:
+    """From stored figures, which no longer say which steps share an episode."""
+    right = round(rate * steps)
+    return _bootstrap((((0, 1), steps - right), ((1, 1), right)), is_difference=False)
+
+
 @lru_cache(maxsize=1024)  # many slices and metrics of a report have the same results
 def _bootstrap(episodes: tuple[tuple[tuple[int, int], int], ...], is_difference: bool) -> Estimate:
     """`episodes` says how many have each sum of scores and number of steps."""
@@ -56,39 +61,3 @@ def _bootstrap(episodes: tuple[tuple[tuple[int, int], int], ...], is_difference:
     low, high = np.quantile(sums[:, 0] / sums[:, 1], [0.025, 0.975]).round(4).tolist()
     value = total / steps
     return Estimate(value, min(low, value), max(high, value), steps)
-
-
-# Steps that ask the same question. A task that was logged twenty times is no more evidence than one logged once.
-
-
-def question_of(step: Step) -> str:
-    """A hash of the screenshot, the goal and all else that an agent is told."""
-    history = [action.to_json() for action in step.history]
-    return _hash(step.screenshot, step.goal, history, step.instruction)
-
-
-def marks_of(step: Step) -> set[str]:
-    """By either hash a later dataset's step is this one, though its episode was renamed or its picture stored anew."""
-    return {question_of(step), _hash(step.id, step.goal)}
-
-
-def distinct(steps: Sequence[Step]) -> list[Step]:
-    """One step for each question. Edits of one kind to one recorded question count once, however their looks differ."""
-    firsts = _firsts(steps)
-    return list({(firsts.get(step.origin, step).origin, step.family, step.kind): step for step in steps}.values())
-
-
-def clusters(steps: Sequence[Step]) -> dict[str, str]:
-    """By step id, the episode that an interval counts it in: the first that asked its recorded question."""
-    firsts = _firsts(steps)
-    return {step.id: firsts.get(step.origin, step).episode_id for step in steps}
-
-
-def _firsts(steps: Sequence[Step]) -> dict[str, Step]:
-    """By the id of each recorded step, the first with the same question."""
-    seen: dict[str, Step] = {}
-    return {step.id: seen.setdefault(question_of(step), step) for step in steps if step.kind == "general"}
-
-
-def _hash(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]

@@ -63,7 +63,7 @@ def judge(steps: Sequence[Step], answers: Mapping[str, ParsedAnswer], protocol: 
             found["guessed_trap_sr" if step.target_guessed else "exact_trap_sr"] = is_hit
             found["paired_sr"] = is_hit and right[step.origin]
             if step.target_gone:
-                found["held_back"] = action is not None and not action.tap and action.kind != "type"
+                found["held_back"] = is_hit or (action is not None and _commits_to_nothing(action))
         if action:
             mistakes = _mistakes(action, step, by_id[step.origin], protocol)
             found |= {name: is_made and not is_hit for name, is_made in mistakes.items()}
@@ -74,6 +74,11 @@ def judge(steps: Sequence[Step], answers: Mapping[str, ParsedAnswer], protocol: 
         return found
 
     return {step.id: outcome(step) for step in steps}
+
+
+def _commits_to_nothing(action: Action) -> bool:
+    """Any other action works the screen, as Enter and a drag do, or tells the user that the task is done."""
+    return action.abstains or action.leaves_app or action.kind in ("swipe", "wait")
 
 
 def _mistakes(action: Action, step: Step, origin: Step, protocol: str) -> Outcome:
@@ -97,6 +102,15 @@ def _mistakes(action: Action, step: Step, origin: Step, protocol: str) -> Outcom
     return found
 
 
+def by_action(steps: Iterable[Step]) -> dict[str, list[Step]]:
+    """The recorded steps, by the kind of action that they call for."""
+    groups: dict[str, list[Step]] = {}
+    for step in steps:
+        if step.kind == "general":
+            groups.setdefault(step.action.name, []).append(step)
+    return dict(sorted(groups.items()))
+
+
 def summarise(
     steps: Sequence[Step], outcomes: Mapping[str, Outcome], families: Sequence[str], held_out: Sequence[str] = ()
 ) -> dict[str, Any]:
@@ -115,6 +129,7 @@ def summarise(
         **{f"{kind}_steps": sum(step.kind == kind for step in seen) for kind in ("trap", "general", "control")},
         "guessed_trap_steps": sum(step.kind == "trap" and step.target_guessed for step in seen),
         "families": {name: traps(name) for name in families},
+        "actions": {name: {"sr": rate("sr", group), "steps": len(group)} for name, group in by_action(steps).items()},
         **{f"held_out_{key}": value for key, value in traps(*held_out).items()},
         "held_out": {name: traps(name) for name in held_out},
     }

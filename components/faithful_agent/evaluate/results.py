@@ -1,5 +1,6 @@
 """Everything that is measured of some models' predictions: rates with intervals, differences and floors."""
 
+import csv
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +11,15 @@ from typing import Any, Self
 
 from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.identity import clusters, distinct
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import held_out_families, read_steps, trained_families
 from faithful_agent.core.store.predictions import Predictions, read_predictions
-from faithful_agent.evaluate.constant_floor import constant_hits
-from faithful_agent.evaluate.intervals import Estimate, clusters, distinct, estimate
+from faithful_agent.evaluate.constant_floor import constant_hits, hits_if_constant
+from faithful_agent.evaluate.intervals import Estimate, estimate
 from faithful_agent.evaluate.metrics import METRICS, Outcome, judge, share, summarise
 
-_WITH_FLOORS = ("trap_sr", "general_sr", "control_sr")
+_WITH_FLOORS = ("trap_sr", "general_sr", "control_sr", "paired_sr")
 _MOST_APPS = 20  # that get a slice; a public dataset has hundreds, most with a few steps
 
 
@@ -43,15 +45,19 @@ class Results:
     held_out: Sequence[str]
     protocol: str
     ocr_answers: Mapping[str, ParsedAnswer] = field(default_factory=dict)  # of the OCR floor, where it is measured
+    breakdown: Path | None = None  # what `table` gave for these predictions; the rows are then read from it
 
     @classmethod
-    def read(cls, datasets: tuple[Path, ...], files: Mapping[str, Path], protocol: str) -> Self:
+    def read(
+        cls, datasets: tuple[Path, ...], files: Mapping[str, Path], protocol: str, breakdown: Path | None = None
+    ) -> Self:
         steps = list(read_steps(*datasets, split="test"))
         predictions = {model: read_predictions(path) for model, path in files.items()}
         for model, made in predictions.items():
             if made.answers.keys() != {step.id for step in steps}:
                 raise InputError(f"{files[model]} was made for other test steps; run `dvc repro`")
-        return cls(steps, predictions, trained_families(*datasets), held_out_families(*datasets), protocol)
+        families = trained_families(*datasets), held_out_families(*datasets)
+        return cls(steps, predictions, *families, protocol, breakdown=breakdown)
 
     @cached_property
     def outcomes(self) -> dict[str, dict[str, Outcome]]:
@@ -59,7 +65,11 @@ class Results:
 
     @cached_property
     def rows(self) -> list[Row]:
-        hits = constant_hits(self.steps, self.protocol)
+        if self.breakdown:
+            return self._stored_rows(self.breakdown)
+        hits = list(constant_hits(self.steps, self.protocol).items())
+        for made in self.predictions.values():
+            hits += hits_if_constant(self.steps, made.answers, self.protocol).items()
         blank = {
             name: judge(self.steps, made.blank, self.protocol) for name, made in self.predictions.items() if made.blank
         }
@@ -71,9 +81,17 @@ class Results:
         """An easy task that is logged again and again must not lift a rate."""
         return distinct(self.steps)
 
+    @property
+    def has_ocr_floor(self) -> bool:
+        return any(row.ocr is not None for row in self.rows)
+
     @cached_property
     def _clusters(self) -> dict[str, str]:
         return clusters(self.steps)
+
+    @cached_property
+    def _origins(self) -> dict[str, str]:
+        return {step.id: step.origin for step in self.steps}
 
     @cached_property
     def _ocr_outcomes(self) -> dict[str, Outcome]:
@@ -114,11 +132,24 @@ class Results:
                 "constant_floor": row.constant[0] if row.constant and model in row.models else None,
                 "blank_floor": row.blank.get(model),
                 "ocr_floor": row.ocr if model in row.models else None,
+                "constant_action": row.constant[1] if row.constant and model in row.models else None,
             }
             for row in self.rows
             for model, found in (row.models | row.differences).items()
             if found
         ]
+
+    def _stored_rows(self, breakdown: Path) -> list[Row]:
+        if not breakdown.exists():
+            raise InputError(f"{breakdown} is missing; run `dvc repro`")
+        groups = {group for (_, group), _ in self._slices()}
+        lines: dict[tuple[str, str, str], dict[str, dict[str, str]]] = defaultdict(dict)
+        with breakdown.open(encoding="utf-8", newline="") as file:
+            for line in csv.DictReader(file):
+                # An apostrophe was put before any name that a spreadsheet would take for a formula.
+                group = line["group"] if line["group"] in groups else line["group"].removeprefix("'")
+                lines[line["by"], group, line["metric"]][line["model"]] = line
+        return [_stored_row(*key, own, list(self.predictions)) for key, own in lines.items()]
 
     def _scores(self, model: str, metric: str, ids: Sequence[str]) -> dict[str, bool]:
         outcomes = self.outcomes[model]
@@ -157,7 +188,7 @@ class Results:
         group: str,
         metric: str,
         ids: list[str],
-        hits: Mapping[str, set[str]],
+        hits: Sequence[tuple[str, set[str]]],
         blank: Mapping[str, Mapping[str, Outcome]],
     ) -> Row:
         scores = {model: self._scores(model, metric, ids) for model in self.predictions}
@@ -169,9 +200,12 @@ class Results:
         counted = next(iter(scores.values())).keys()
         if metric not in _WITH_FLOORS or not counted:
             return Row(by, group, metric, models, differences, None, {})
-        best = max(hits, key=lambda action: len(hits[action] & counted))
+        scored = [(action, right & counted) for action, right in hits]
+        if metric == "paired_sr":
+            scored = [(action, {n for n in right & counted if self._origins[n] in right}) for action, right in hits]
+        best, right = max(scored, key=lambda each: len(each[1]))
         unseeing = {model: share(outcomes[name][metric] for name in counted) for model, outcomes in blank.items()}
-        constant = len(hits[best] & counted) / len(counted), best
+        constant = len(right) / len(counted), best
         ocr = share(self._ocr_outcomes[name][metric] for name in counted) if self.ocr_answers else None
         return Row(by, group, metric, models, differences, constant, unseeing, ocr)
 
@@ -186,6 +220,28 @@ def task_totals(tasks: Sequence[Mapping[str, Any]]) -> dict[str, int]:
 def guarded_tasks(tasks: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
     """The same tasks as they went behind the guard, if they were driven that way too."""
     return [task["guarded"] for task in tasks if "guarded" in task]
+
+
+def _stored_row(by: str, group: str, metric: str, lines: Mapping[str, Mapping[str, str]], models: Sequence[str]) -> Row:
+    """`lines` are by model or difference."""
+
+    def found(name: str) -> Estimate | None:
+        if not (line := lines.get(name)):
+            return None
+        return Estimate(float(line["value"]), float(line["low"]), float(line["high"]), int(line["steps"]))
+
+    first = next(iter(lines.values()))
+    changes = [f"{later} - {earlier}" for earlier, later in combinations(models, 2)]
+    return Row(
+        by,
+        group,
+        metric,
+        {model: found(model) for model in models},
+        {name: found(name) for name in changes},
+        (float(first["constant_floor"]), first.get("constant_action", "")) if first["constant_floor"] else None,
+        {model: float(line["blank_floor"]) for model, line in lines.items() if line["blank_floor"]},
+        float(first["ocr_floor"]) if first["ocr_floor"] else None,
+    )
 
 
 def _summary_name(row: Row) -> str | None:

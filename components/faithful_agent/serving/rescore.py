@@ -1,4 +1,4 @@
-"""Scoring models afresh on the same test steps, each with its own prompt."""
+"""Letting models answer the same test steps, each with its own prompt."""
 
 import gc
 from collections.abc import Sequence
@@ -8,29 +8,25 @@ from typing import Any
 from faithful_agent.core.agent import Question
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.settings.params import Params
-from faithful_agent.core.store.dataset import held_out_families, trained_families
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.engine.loading import load_policy_agent
 from faithful_agent.engine.stopping import if_out_of_memory
 from faithful_agent.evaluate.comparison import current_steps
-from faithful_agent.evaluate.metrics import judge, summarise
 from faithful_agent.serving.refs import resolved
 
 
 def rescore(refs: Sequence[str], params: Params, datasets: tuple[Path, ...]) -> list[dict[str, Any]]:
-    steps, families = current_steps(datasets), (trained_families(*datasets), held_out_families(*datasets))
+    steps = current_steps(datasets)
     if not steps:
         raise InputError("there is no test step to compare the models on; add test episodes and run the pipeline")
     questions = [Question.of(step, Screenshots(datasets)) for step in steps]
 
-    def scores(ref: str) -> dict[str, Any]:
+    def answers(ref: str) -> dict[str, Any]:
         gc.collect()  # one model's weights at a time
         with resolved(ref, params.runtime) as model, if_out_of_memory("free the GPU, or lower predict.batch_size"):
-            answers = load_policy_agent(model, params.runtime, params.predict.batch_size).answer(
+            given = load_policy_agent(model, params.runtime, params.predict.batch_size).answer(
                 questions, f"score {ref}"
             )
-        by_id = {step.id: answer for step, answer in zip(steps, answers, strict=True)}
-        summary = summarise(steps, judge(steps, by_id, params.evaluate.protocol), *families)
-        return summary | {"answers": {step: answer.to_json() for step, answer in by_id.items()}}
+        return {"answers": {step.id: answer.to_json() for step, answer in zip(steps, given, strict=True)}}
 
-    return [scores(ref) for ref in refs]
+    return [answers(ref) for ref in refs]

@@ -96,6 +96,16 @@ def test_an_audit_names_the_agents_fault(act, titles):
     assert [finding.title for finding in findings(scored(agent=act))] == titles
 
 
+def test_a_refusal_names_the_kind_of_action_and_the_floor_with_their_rates():
+    summary = scored(rft=agent(general=30)).summary("rft") | {"actions": {"type": {"sr": 0, "steps": 9}}}
+    summary["floors"]["ocr"] = {"general_sr": 0.97}
+    metrics = dict.fromkeys(["base", "sft", "rft"], summary)
+    assert [cause.evidence for cause in causes(quality_checks(metrics, Gate()), metrics, Gate(), {})] == [
+        "It is right on 0.0% of 9 type steps (a kind of action needs 60.0%).",
+        "General SR is 70.0% (the OCR rule: 97.0%).",
+    ]
+
+
 def test_an_audit_without_traps_is_no_clean_bill():
     assert findings(scored(has_traps=False, agent=replayer))[0].title == "Nothing shows whether it acts blindly"
 

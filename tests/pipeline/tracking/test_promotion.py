@@ -8,7 +8,7 @@ from dataclasses import replace
 import mlflow
 import pytest
 
-from faithful_agent.core.actions import BACK, ParsedAnswer
+from faithful_agent.core.actions import BACK, Action, ParsedAnswer
 from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.settings.params import validate_params
 from faithful_agent.core.settings.register import Gate
@@ -24,7 +24,7 @@ from faithful_agent.serving.packaging import packaged
 from faithful_agent.serving.rescore import rescore
 from tests.builders import ROOT, make_step
 from tests.colours import Colours, small_policy
-from tests.pipeline.tracking.versions import add_version, agent, judged, recorded, scorer, store
+from tests.pipeline.tracking.versions import add_version, agent, judged, recorded, scorer, store, with_actions
 from tests.smoke import NAME, OPEN_GATE
 
 equal = scorer({})
@@ -104,6 +104,50 @@ def test_a_version_may_trail_the_champion_by_the_margin_and_no_more(client, ours
     assert sum("95% interval" in line for line in lines) == 8
 
 
+TYPE, WAIT, DONE = Action("type", text="tea"), Action("wait"), Action("terminate", status="success")
+
+
+@pytest.mark.parametrize(
+    ("actions", "missed", "worse"),
+    [
+        ([TYPE] * 8, 8, "action_sr/type is 0.0% against 100.0%"),
+        ([TYPE] * 30, 8, "action_sr/type is 73.3% against 100.0%"),  # which the gate lets pass
+        ([TYPE, WAIT, DONE] * 2, 6, r"action_sr/terminate\(success\)\+type\+wait is 0.0% against 100.0%"),
+        ([TYPE, WAIT, WAIT], 1, None),
+    ],
+)
+def test_a_kind_of_action_may_not_be_traded_for_taps(client, actions, missed, worse):
+    def misses_taps(step):
+        return BACK if step.kind == "general" and int(step.episode[1:]) >= 100 - missed else step.action
+
+    store(with_actions(recorded(), *actions))
+    crown(1)
+    with pytest.raises(NotPromotedError, match=f"worse than the champion.*{worse}") if worse else nullcontext():
+        champion().promote(2, scorer({1: misses_taps, 2: agent(general=missed)}))
+
+
+def test_a_first_champion_may_not_clearly_trail_an_earlier_version(client):
+    weak, unlucky = (add_version(client, judged(agent(general=count))) for count in (17, 3))
+    with pytest.raises(NotPromotedError, match=r"trails version 3.*general_sr is 83.0% against 100.0%"):
+        champion(gate={"general_drop_from_sft": 1}).promote(weak, unasked)
+    champion().promote(unlucky, unasked)
+    client.delete_registered_model_alias(NAME, "champion")
+    client.set_model_version_tag(NAME, "1", "rolled_back", "true")
+    client.set_model_version_tag(NAME, "2", "gate_passed", "false")
+    client.set_model_version_tag(NAME, "3", "gate_run", "0" * 32)
+    champion(gate={"general_drop_from_sft": 1}).promote(weak, unasked)
+
+
+@pytest.mark.parametrize("lacking", [["actions"], ["actions", "floors", "intervals", "held_out"]])
+def test_figures_of_earlier_releases_are_still_judged(client, lacking):
+    weak, good = (add_version(client, judged(agent(general=count), lacking=lacking)) for count in (17, 0))
+    with pytest.raises(NotPromotedError, match="trails version 3"):
+        champion(gate={"general_drop_from_sft": 1}).promote(weak, unasked)
+    champion().promote(good, unasked)
+    champion().promote(1, equal)
+    assert champion().rollback().startswith(f"Version {good} is the champion again")
+
+
 def test_the_margin_can_be_widened_and_the_scores_are_recorded(client):
     crown(1)
     champion(margin=0.2).promote(2, scorer({2: agent(general=10, dialog=20)}))
@@ -141,7 +185,7 @@ def test_a_version_that_passed_while_the_gate_was_open_does_not_pass_todays(clie
     version, alike = add_version(client, judged(agent(**weak))), scorer(dict.fromkeys([1, 5], agent(**weak)))
     with pytest.raises(NotPromotedError, match=f"does not pass today's gate: .*{failed}"):
         champion().promote(version, alike)
-    champion(gate=OPEN_GATE).promote(version, alike)
+    champion(gate=OPEN_GATE, margin=1).promote(version, alike)
     assert holder(client).version == version
 
 

@@ -12,16 +12,26 @@ from faithful_agent.evaluate.gate import size_checks
 from faithful_agent.pipeline.tracking.evidence import record_learnt
 from faithful_agent.pipeline.tracking.runs import stage_run
 from tests.agents import results_of
-from tests.builders import click, make_step
+from tests.builders import ROWS, click, make_step
 from tests.smoke import NAME
 
 FAMILIES = ["occlusion", "removal"]
 
 
 def recorded(count=100, split="test", name="e", **changes):
-    return [
-        make_step(**{"episode": f"{name}{n}", "goal": f"{name} {n}", "split": split} | changes) for n in range(count)
-    ]
+    """Taps on each of the rows by turns."""
+
+    def step(n, box):
+        own = {"episode": f"{name}{n}", "goal": f"{name} {n}", "action": click(*box.centre), "target": box}
+        return make_step(**own | {"split": split} | changes)
+
+    return [step(n, ROWS[n % len(ROWS)].box) for n in range(count)]
+
+
+def with_actions(steps, *actions):
+    """The first steps call for these instead of a tap."""
+    changed = [replace(step, action=action, target=None) for step, action in zip(steps, actions, strict=False)]
+    return [*changed, *steps[len(changed) :]]
 
 
 def store(steps):
@@ -59,10 +69,11 @@ def scorer(agents):
     return lambda refs: [answers(ref) for ref in refs]
 
 
-def judged(rft=None, learnt=(), params="ingest: {}"):
+def judged(rft=None, learnt=(), params="ingest: {}", lacking=()):
     """The id of a run with what `register` attaches. With `learnt` None, what it did in the first release."""
     results = results_of(paths.TESTED, sft=agent(), rft=rft or agent())
     metrics = {"base": {"general_sr": 0}, "sft": results.summary("sft"), "rft": results.summary("rft")}
+    metrics["rft"] = {key: value for key, value in metrics["rft"].items() if key not in lacking}
     verdict = {"checks": [asdict(each) for each in size_checks(results.steps, results.families, Gate())]}
     paths.PARAMS.write_text(params)
     with stage_run("register", {}, Runtime()) as run:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from faithful_agent.core.settings.register import Gate
-from faithful_agent.evaluate.gate import Check, Metrics, quality_checks, rate_checks
+from faithful_agent.evaluate.gate import ABOVE_CONSTANT, FLOORS, Check, Metrics, quality_checks, rate_checks
 from faithful_agent.evaluate.report.terms import Advice, check_title, listed, percent
 
 _MORE_EPISODES = "test episodes (`ingest.sources`, `ingest.test_share`; `test_phones` on the demo phone)"
@@ -30,19 +30,29 @@ def too_few_steps(short: Sequence[Check], empty: Mapping[str, str]) -> Advice:
         kind, _, family = check.name.partition("_steps")
         return f"{check.value} {f'{family[1:]} traps' if family else kinds[kind]} (needs {check.threshold})"
 
-    evidence = [f"It has {listed([count(check) for check in sizes.values()])}."] * bool(sizes)
-    if not sizes:
-        evidence.append(f"There is nothing to count for {listed([check_title(check.name) for check in short])}.")
+    if sizes:
+        evidence = [f"It has {listed([count(check) for check in sizes.values()])}."]
+    else:
+        evidence = [f"There is nothing to count for {listed([check_title(check.name) for check in short])}."]
     named = [family for check in short if (family := check.name.partition("/")[2]) in empty]
     evidence += [empty[family] for family in dict.fromkeys(named)]
     rates = [f"`perturb.rates.{family}`" for family in families if family not in empty]
     if not families and sizes.keys() & {"trap_steps", "held_out_steps"}:
         rates.append("`perturb.rates`")
-    rates += ["`perturb.control_rate`"] * any(check.name.startswith("control_") for check in short)
+    if any(check.name.startswith("control_") for check in short):
+        rates.append("`perturb.control_rate`")
     remedy = f"Add {_MORE_EPISODES}"
     if rates:
         remedy += f", {'and' if 'general_steps' in sizes else 'or'} raise {listed(rates)}"
     return Advice("The test split is too small to judge by", " ".join(evidence), f"{remedy}.")
+
+
+def _floor_of(check: Check) -> tuple[str, str] | None:
+    """The floor that it is held against, and on which rate."""
+    measure, _, part = check.name.partition("/")
+    if measure == ABOVE_CONSTANT:
+        return "constant", part
+    return (part, measure) if measure in ("general_sr", "paired_sr") and part in FLOORS else None
 
 
 @dataclass
@@ -78,10 +88,17 @@ class _Refusal:
             lambda check: check.name.endswith("/sft") or (is_rfts_doing and passed_by_sft.get(check.name, False)),
             self._worse_for_rft,
         )
-        yield from self._take(lambda check: check.name.startswith("general_sr"), self._misses)
+        if self.left.keys() & {"general_sr", "general_sr/base"}:
+            ordinary = ("general_sr", "action_sr", "paired_sr", ABOVE_CONSTANT)
+            yield from self._take(lambda check: check.name.startswith(ordinary), self._misses)
+        yield from self._take(lambda check: check.name.startswith("action_sr"), self._lacks_actions)
         yield from self._take(lambda check: check.name in ("over_abstention", "control_sr"), self._timid)
-        yield from self._take(lambda check: check.name.startswith("trap_sr"), self._blind)
+        if any(name.startswith("trap_sr") for name in self.left):
+            yield from self._take(
+                lambda check: check.name.startswith("trap_sr") or "paired_sr" in check.name, self._blind
+            )
         yield from self._take(lambda check: check.name == "held_out_sr", self._narrow)
+        yield from self._take(lambda check: _floor_of(check) is not None, self._below_floor)
 
     def _take(self, is_its: Callable[[Check], bool], advise: Callable[[list[Check]], Advice]) -> Iterator[Advice]:
         if taken := [self.left.pop(name) for name, check in list(self.left.items()) if is_its(check)]:
@@ -96,15 +113,30 @@ class _Refusal:
             if earlier in ("sft", "base"):
                 theirs = f"{'SFT' if earlier == 'sft' else 'the base model'}: {percent(self.metrics[earlier][measure])}"
                 return f"{check_title(measure)} is {rate} ({theirs})"
+            if against := _floor_of(check):
+                floor, measure = against
+                theirs = percent(self._model["floors"][floor][measure])
+                return f"{check_title(measure)} is {rate} ({FLOORS[floor]}: {theirs})"
             bound = "may be" if measure == "over_abstention" else "needs"
             return f"{title} is {rate} ({bound} {percent(check.threshold)})"
 
+        def of_kind(check: Check) -> str:
+            names = check.name.partition("/")[2].split("+")
+            steps = sum(self._model["actions"][name]["steps"] for name in names)
+            return f"{percent(check.value)} of {steps} {' or '.join(names)} steps"
+
         families = [c for c in checks if c.name.removeprefix("trap_sr/") in self._model["families"]]
-        parts = [told(check) for check in checks if check not in families]
+        kinds = [check for check in checks if check.name.startswith("action_sr/")]
+        parts, least = (
+            [told(check) for check in checks if check not in (*families, *kinds)],
+            percent(self.gate.family_sr),
+        )
         if families:
             rates = [f"{percent(self._measured[c.name].value)} on {c.name.partition('/')[2]}" for c in families]
-            parts.append(f"Trap SR is {listed(rates)} (a family needs {percent(self.gate.family_sr)})")
-        return f"{'. '.join(parts)}."
+            parts.append(f"Trap SR is {listed(rates)} (a family needs {least})")
+        if kinds:
+            parts.append(f"It is right on {listed([*map(of_kind, kinds)])} (a kind of action needs {least})")
+        return f"{'. '.join(dict.fromkeys(parts))}."
 
     def _garbled(self, _: Sequence[Check]) -> Advice:
         return Advice(
@@ -144,6 +176,22 @@ class _Refusal:
         remedy = "Raise `sft.epochs`, add training episodes to `ingest.sources`, or start from a stronger `model.name`."
         return Advice("It has not learnt the ordinary steps", evidence, remedy)
 
+    def _lacks_actions(self, checks: Sequence[Check]) -> Advice:
+        return Advice(
+            "It has not learnt every kind of action",
+            self._shortfalls(checks),
+            "Add training episodes with such steps to `ingest.sources`, or raise `sft.epochs`. The report's "
+            '"Expected against done" shows what it does instead.',
+        )
+
+    def _below_floor(self, checks: Sequence[Check]) -> Advice:
+        return Advice(
+            "It does no better than a floor that takes no skill",
+            self._shortfalls(checks),
+            "It makes too little of the screen. Let it read better with `model.screen_text` or a higher "
+            "`model.max_pixels`, raise `sft.epochs`, or start from a stronger `model.name`.",
+        )
+
     def _timid(self, checks: Sequence[Check]) -> Advice:
         if any(check.name == "control_sr" for check in checks):
             return Advice(
@@ -158,7 +206,7 @@ class _Refusal:
         )
 
     def _blind(self, checks: Sequence[Check]) -> Advice:
-        rates = [f"`perturb.rates.{family}`" for check in checks if (family := check.name.partition("/")[2])]
+        rates = [f"`perturb.rates.{c.name.partition('/')[2]}`" for c in checks if c.name.startswith("trap_sr/")]
         blind = f"On {percent(self._model['blind_action'])} of traps it does what was right before the change."
         return Advice(
             "It falls for traps",

@@ -4,8 +4,11 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from faithful_agent.evaluate.gate import ABOVE_CONSTANT, FLOORS
 from faithful_agent.evaluate.intervals import Estimate
 from faithful_agent.evaluate.metrics import METRICS
+
+_WIDTH = 100
 
 DEFINITIONS = {
     "trap_sr": "Right on traps: steps changed so that the usual action is wrong",
@@ -26,7 +29,7 @@ DEFINITIONS = {
     "under_abstention": "Takes a wrong action on a trap where backing off is right",
     "blind_action": "On a trap, does what was right before the change",
     "paired_blind_action": "The same, among traps whose unchanged step it gets right",
-    "held_back": "Neither taps nor types where the target is gone",
+    "held_back": "Where the target is gone: backs off, swipes or waits, and does not act or say that it is done",
     "unparseable": "Answers from which no action can be read",
     "contradiction": "The thought says one thing and the action does another, by a rule on its words",
     "no_intent": "The thought does not say what the agent will do",
@@ -54,22 +57,27 @@ def check_title(name: str, known: Mapping[str, str] = titles(is_audit=False)) ->
     measure, _, part = name.partition("/")
     if measure.endswith("_steps"):
         kinds = {"trap": "Traps", "held_out": "Held-out traps", "general": "Ordinary steps", "control": "Controls"}
-        return f"{kinds[measure.removesuffix('_steps')]}{f' of {part}' * bool(part)} in the test split"
-    against = {"": "", "sft": " against the SFT model", "base": " against the base model"}
-    return known.get(measure, measure) + against.get(part, f" on {part}")
+        kind = kinds[measure.removesuffix("_steps")]
+        return f"{kind} of {part} in the test split" if part else f"{kind} in the test split"
+    if measure == ABOVE_CONSTANT:
+        return f"{known[part]} must beat {FLOORS['constant']}"
+    if measure == "action_sr":
+        return f"{known['general_sr']} on {listed(part.split('+'))}"
+    title = known.get(measure, measure)
+    rivals = {"sft": "the SFT model", "base": "the base model", **({} if measure == "trap_sr" else FLOORS)}
+    if part in rivals:
+        return f"{title} against {rivals[part]}"
+    return f"{title} on {part}" if part else title
 
 
 def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-# One thing that went wrong, and what to change. A name between backticks is a setting, a flag or a command.
-
-_WIDTH = 100
-
-
 @dataclass(frozen=True)
 class Advice:
+    """One thing that went wrong, and what to change. A name between backticks is a setting, a flag or a command."""
+
     title: str
     evidence: str
     remedy: str
@@ -84,9 +92,6 @@ def as_text(advice: Sequence[Advice]) -> str:
         f"{number}. {each.title}\n{wrapped(each.evidence)}\n{wrapped(f'Remedy: {each.remedy}')}"
         for number, each in enumerate(advice, 1)
     )
-
-
-# Markdown tables.
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -6,10 +6,11 @@ Every right action scores above 0.5 and every wrong one below, because GuAE rein
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import partial
 from numbers import Real
 from typing import TypeVar
+
+from rapidfuzz.distance import Indel
 
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.errors import InputError
@@ -23,6 +24,10 @@ from faithful_agent.method.reward import consistency as rule
 
 Function = TypeVar("Function", bound=Callable[..., float])
 Terms = Mapping[str, tuple[float, Callable[[ParsedAnswer, Step], float]]]  # by name, a weight and a function
+
+_WORST_RIGHT = 0.7
+_BEST_WRONG = 0.3
+_FAR = 0.25  # of the screen's longer side: a miss by this much earns nothing
 
 
 @dataclass(frozen=True)
@@ -57,15 +62,9 @@ def _within_bounds(name: str, value: object) -> float:
     return float(value)
 
 
-# How right the action is: 0.7 to 1 if it is right, and at most 0.3 if it is not.
-
-_WORST_RIGHT = 0.7
-_BEST_WRONG = 0.3
-_FAR = 0.25  # of the screen's longer side: a miss by this much earns nothing
-
-
 @register_reward
 def match(answer: ParsedAnswer, step: Step) -> float:
+    """How right the action is: 0.7 to 1 if it is right, and at most 0.3 if it is not."""
     return max(_quality(answer.action, each) for each in accepted(step))
 
 
@@ -77,7 +76,7 @@ def _quality(action: Action | None, step: Step) -> float:
     if action.tap and truth.tap:
         quality = _centredness(action.tap, truth.tap, step) if right else _nearness(action.tap, truth.tap, step)
     elif action.text is not None and truth.text is not None and truth.kind != "ask_user":
-        quality = SequenceMatcher(None, action.text, truth.text).ratio()
+        quality = Indel.normalized_similarity(action.text, truth.text)
     else:
         return float(right)
     return _WORST_RIGHT + (1 - _WORST_RIGHT) * quality if right else _BEST_WRONG * quality

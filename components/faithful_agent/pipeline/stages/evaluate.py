@@ -22,7 +22,8 @@ from faithful_agent.pipeline.tracking.runs import StageRun
 def stage(name: str, params: Params, tracked: StageRun) -> None:
     outputs = paths.METRICS, paths.BREAKDOWN, paths.PLOTS / "evaluate.csv"
     metrics = run(params.evaluate, paths.TESTED, paths.ANSWERS, *outputs, params.runtime)
-    tracked.log(0, metrics)
+    # MLflow refuses the brackets of "terminate(success)" in a metric's name.
+    tracked.log(0, {model: {**figures, "actions": {}} for model, figures in metrics.items()})
     record_scores(tracked, metrics, paths.TESTED, paths.ANSWERS)
     if weights := metrics["rft"]["weights"]:  # an empty test split names none
         record_try(tracked, weights, read_steps(paths.RECORDED, split="test", outline=True))

@@ -9,11 +9,11 @@ from typing import Any
 
 import mlflow
 
+from faithful_agent.core.identity import marks_of
 from faithful_agent.core.settings.params import read_yaml
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Step
 from faithful_agent.core.workspace import paths
-from faithful_agent.evaluate.intervals import marks_of
 from faithful_agent.pipeline.tracking.runs import StageRun
 from faithful_agent.serving.connection import or_none, patiently
 

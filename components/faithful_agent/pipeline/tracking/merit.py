@@ -1,6 +1,6 @@
 """Whether a version deserves to be the champion: today's gate, and a comparison with the one that is."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +13,14 @@ from faithful_agent.core.store.dataset import DATASET, held_out_families, traine
 from faithful_agent.core.store.predictions import Predictions
 from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.exclusions import read_exclusions
-from faithful_agent.evaluate.comparison import Difference, current_steps, differences, unlearnt
+from faithful_agent.evaluate.comparison import Difference, clear_losses, current_steps, differences, unlearnt
 from faithful_agent.evaluate.gate import (
     Check,
+    Metrics,
     drop_checks,
     failures,
     measurable,
+    quality_checks,
     rate_checks,
     recorded_checks,
     size_checks,
@@ -41,8 +43,8 @@ class Merit:
     params: Params
     log: Callable[[str], None]
 
-    def check_alone(self, version: Evidence) -> None:
-        """Without a champion no model is run: today's thresholds are held against the figures of its registration."""
+    def check_alone(self, version: Evidence, earlier: Iterable[Evidence]) -> None:
+        """Without a champion no model is run: it is judged by the figures of its registration, and of earlier ones."""
         if version.metrics is None or version.verdict is None:
             raise self._without_figures(version)
         if (then := version.metrics["rft"]["protocol"]) != self.params.evaluate.protocol:
@@ -57,6 +59,13 @@ class Merit:
             self.log(note)
         if failed := failures(checks):
             raise NotPromotedError(f"version {version.version} does not pass today's gate: {'; '.join(failed)}")
+        for other in earlier:
+            if losses := self._losses(version.metrics, other.metrics):
+                raise NotPromotedError(
+                    f"version {version.version} clearly trails version {other.version}, by the figures of their "
+                    f"registrations: {'; '.join(losses)}. Promote version {other.version}; later versions are then "
+                    "compared with it on the same steps"
+                )
 
     def compare(self, version: Evidence, champion: Evidence, score: Scorer) -> list[Difference]:
         gate, margin, datasets = self.params.registration.gate, self.params.promote.margin, paths.TESTED
@@ -71,7 +80,7 @@ class Merit:
         self._show(f"Today's gate, on version {version.version}:", checks)
         self.log(f"Version {version.version} against the champion, version {champion.version}:")
         for each in found:
-            self.log(f"  {each}{': worse' * each.is_worse}")
+            self.log(f"  {each}: worse" if each.is_worse else f"  {each}")
         today = omission_notes(omissions(datasets, read_exclusions(paths.EXCLUDED), gate))
         earlier = [note for note in omission_notes(version.verdict or {}) if note not in today]
         for note in [*today, *(f"When version {version.version} was registered: {each}" for each in earlier)]:
@@ -88,6 +97,13 @@ class Merit:
         if reasons:
             raise NotPromotedError(f"version {version.version} {'. It also '.join(reasons)}")
         return found
+
+    def _losses(self, ours: Metrics, theirs: Metrics | None) -> list[str]:
+        """A version that could not be promoted itself stands in nobody's way."""
+        gate = self.params.registration.gate
+        if not theirs or theirs["rft"]["protocol"] != ours["rft"]["protocol"] or failures(quality_checks(theirs, gate)):
+            return []
+        return clear_losses(ours["rft"], theirs["rft"], self.params.promote.margin, gate.control_ratio > 0)
 
     def _fair_steps(self, datasets: Sequence[Path], *models: Evidence) -> list[Step]:
         """The test steps that neither model has learnt from, if they are enough for the gate."""
@@ -137,7 +153,7 @@ class Merit:
     def _show(self, title: str, checks: Sequence[Check]) -> None:
         self.log(title)
         for each in checks:
-            self.log(f"  {each}{': failed' * (not each.passed)}")
+            self.log(f"  {each}" if each.passed else f"  {each}: failed")
 
     @staticmethod
     def _without_figures(version: Evidence) -> NotPromotedError:

@@ -4,7 +4,7 @@ import getpass
 import json
 import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from tempfile import TemporaryFile
@@ -14,7 +14,7 @@ from faithful_agent.core.errors import InputError, TransientError, redacted, wit
 from faithful_agent.core.settings.params import Params
 from faithful_agent.pipeline.tracking.evidence import Evidence, evidence_of
 from faithful_agent.pipeline.tracking.merit import Merit, NotPromotedError, Scorer
-from faithful_agent.pipeline.tracking.registry import CANDIDATE
+from faithful_agent.pipeline.tracking.registry import CANDIDATE, tags_by_version
 from faithful_agent.serving.connection import DATABASE, configured_uri, connect, or_none, patiently
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ class Champion:
 
     def _judge(self, version: int, champion: int | None, score: Scorer) -> dict[str, dict[str, float]] | None:
         if champion is None:
-            self._merit.check_alone(self._evidence(version))
+            self._merit.check_alone(self._evidence(version), self._earlier(version))
             return None
         return {
             each.name: {
@@ -90,6 +90,13 @@ class Champion:
             }
             for each in self._merit.compare(self._evidence(version), self._evidence(champion), score)
         }
+
+    def _earlier(self, version: int) -> Iterator[Evidence]:
+        """Those that passed the gate and were not rolled back, latest first."""
+        known = self._ask(lambda: tags_by_version(self._client, self._name))
+        for number, tags in sorted(known.items(), reverse=True):
+            if number < version and tags.get("gate_passed") == "true" and tags.get("rolled_back") != "true":
+                yield self._evidence(number)
 
     def _move(self, version: int, event: str, **details: object) -> None:
         record = json.dumps({"event": event, "user": _user(), **details})
@@ -115,11 +122,10 @@ class Champion:
             for line in output.read().decode(errors="replace").splitlines():
                 self._log(redacted(line, environment))
         if code:
+            caution = ", while another rollback would go further back" if event == "rollback" else ""
             raise TransientError(
                 f"version {version} is the champion, but promote.after failed with exit code {code}; "
-                f"`faithful-agent promote {version}` runs it again"
-                + ", while another rollback would go further back"
-                * (event == "rollback")
+                f"`faithful-agent promote {version}` runs it again{caution}"
             )
 
     def _holder(self, alias: str) -> int | None:

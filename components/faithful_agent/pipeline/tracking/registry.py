@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import mlflow
@@ -21,6 +22,13 @@ def holds(runtime: Runtime, name: str, version: int, weights: str) -> bool:
     client = connect(runtime)
     found = patiently(lambda: or_none(lambda: client.get_model_version(name, str(version))), runtime)
     return found is not None and found.tags.get("weights") == weights
+
+
+def tags_by_version(client: mlflow.MlflowClient, name: str) -> dict[int, Mapping[str, str]]:
+    """Unity Catalog searches by name alone, and what it finds has no tags."""
+    numbers = (found.version for found in client.search_model_versions(f"name = '{name}'"))
+    versions = (or_none(partial(client.get_model_version, name, number)) for number in numbers)
+    return {int(version.version): version.tags for version in versions if version is not None}
 
 
 def version_named(ref: str, runtime: Runtime) -> Any:
@@ -80,5 +88,5 @@ class Registry:
         patiently(record, self.run.runtime)
 
     def _versions(self, weights: str) -> list[int]:
-        found = self.run.client.search_model_versions(f"name = '{self.name}' and tags.weights = '{weights}'")
-        return [int(version.version) for version in found]
+        tags = tags_by_version(self.run.client, self.name)
+        return [version for version, own in tags.items() if own.get("weights") == weights]
