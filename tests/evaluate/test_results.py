@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from faithful_agent.core.actions import ASK_USER, BACK, HOME, ParsedAnswer
+from faithful_agent.core.actions import ASK_USER, BACK, HOME, Action, ParsedAnswer
 from faithful_agent.core.steps import Alternative
 from faithful_agent.core.store.files import write_table
 from faithful_agent.core.store.predictions import Predictions
@@ -59,7 +59,12 @@ def test_always_asking_is_the_constant_floor_of_trap_sr(results, demo):
 
 def test_the_constant_floor_counts_an_action_that_is_accepted_and_never_taught():
     step = make_step(action=HOME, also_right=(Alternative(BACK),))
-    assert list(constant_hits([step], "strict").values()) == [{step.id}, {step.id}]
+    assert constant_hits([step], "strict") == [("Back", {step.id}), ("Home", {step.id})]
+
+
+def test_the_constant_floor_does_not_tell_what_was_typed():
+    step = make_step(action=Action("type", text="hunter2"))
+    assert constant_hits([step], "strict") == [("type one text", {step.id})]
 
 
 def test_held_out_families_move_no_other_figure(results, demo):

@@ -10,31 +10,31 @@ from faithful_agent.core.matching import accepted
 from faithful_agent.core.steps import Step
 from faithful_agent.evaluate.protocols import is_right
 
+Hits = list[tuple[str, set[str]]]  # constant actions in words, each with the ids of the steps on which it is right
+
 _GRID = Size(50, 50)
 _CANDIDATES = 40  # of each kind of action
 
 
-def constant_hits(steps: Sequence[Step], protocol: str) -> dict[str, set[str]]:
-    """For each constant action worth trying, in words, the ids of the steps on which it is right.
-
-    They are the commonest accepted actions of each kind, with taps as places on a grid over the screen.
-    """
+def constant_hits(steps: Sequence[Step], protocol: str) -> Hits:
+    """Of the commonest accepted actions of each kind, with taps as places on a grid over the screen."""
     counts = Counter(_constant(option.action, step.size) for step in steps for option in accepted(step))
-    hits = {}
+    hits: Hits = []
     for name in {action.name for action in counts}:
         fitting = [step for step in steps if any(option.action.name == name for option in accepted(step))]
         for action in [action for action, _ in counts.most_common() if action.name == name][:_CANDIDATES]:
-            hits[_in_words(action)] = {s.id for s in fitting if is_right(_on_screen(action, s.size), s, protocol)}
-    return dict(sorted(hits.items()))
+            right = {step.id for step in fitting if is_right(_on_screen(action, step.size), step, protocol)}
+            hits.append((_in_words(action), right))
+    return sorted(hits, key=lambda each: each[0])
 
 
-def hits_if_constant(steps: Sequence[Step], answers: Mapping[str, ParsedAnswer], protocol: str) -> dict[str, set[str]]:
+def hits_if_constant(steps: Sequence[Step], answers: Mapping[str, ParsedAnswer], protocol: str) -> Hits:
     """The same for an agent that does always the same, in pixels or on the grid. It may have found a luckier place."""
     given = [(step, action) for step in steps if (action := answers[step.id].action)]
     on_grid = [_constant(action, step.size) for step, action in given]
     if len(set(on_grid)) != 1 and len({action for _, action in given}) != 1:
-        return {}
-    return {_in_words(on_grid[0]): {step.id for step, action in given if is_right(action, step, protocol)}}
+        return []
+    return [(_in_words(on_grid[0]), {step.id for step, action in given if is_right(action, step, protocol)})]
 
 
 def _constant(action: Action, size: Size) -> Action:
@@ -51,5 +51,7 @@ def _on_screen(action: Action, size: Size) -> Action:
 
 
 def _in_words(action: Action) -> str:
+    if action.kind == "type":
+        return "type one text"  # which may be a password
     words = str(_on_screen(action, Size(100, 100)))
     return f"{words} (% of the screen)" if action.tap else words

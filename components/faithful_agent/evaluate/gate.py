@@ -81,7 +81,7 @@ def rate_checks(model: Figures, gate: Gate) -> list[Check]:
         *([] if gate.held_out_sr is None else [at_least("held_out_sr", gate.held_out_sr)]),
         at_least("general_sr", gate.general_sr),
         *_action_checks(model.get("actions", {}), gate.family_sr),
-        *_floor_checks(model, gate.general_drop_from_base),
+        *floor_checks(model, gate),
         *(constant_checks(model) if gate.trap_sr or gate.family_sr or gate.general_sr else []),
         *([control] if gate.control_ratio or control.value is not None else []),
         *([abstains] if gate.over_abstention < 1 or abstains.value is not None else []),
@@ -118,8 +118,9 @@ def _action_checks(actions: Mapping[str, Figures], least: float) -> list[Check]:
     return [*alone.values(), *([judged(doubtful)] if len(doubtful) > 1 else [])]
 
 
-def _floor_checks(model: Figures, margin: float) -> list[Check]:
+def floor_checks(model: Figures, gate: Gate) -> list[Check]:
     """Not on Trap SR, where a floor scores by backing off from everything. Paired SR gives nothing for that."""
+    margin = gate.general_drop_from_base
     return [
         _not_clearly_under(f"{name}/{floor}", model[name], model["intervals"][name][1], rates[name] - margin)
         for floor, rates in model.get("floors", {}).items()

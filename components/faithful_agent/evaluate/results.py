@@ -15,7 +15,7 @@ from faithful_agent.core.identity import clusters, distinct
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import held_out_families, read_steps, trained_families
 from faithful_agent.core.store.predictions import Predictions, read_predictions
-from faithful_agent.evaluate.constant_floor import constant_hits, hits_if_constant
+from faithful_agent.evaluate.constant_floor import Hits, constant_hits, hits_if_constant
 from faithful_agent.evaluate.intervals import Estimate, estimate
 from faithful_agent.evaluate.metrics import METRICS, Outcome, judge, share, summarise
 
@@ -67,9 +67,9 @@ class Results:
     def rows(self) -> list[Row]:
         if self.breakdown:
             return self._stored_rows(self.breakdown)
-        hits = list(constant_hits(self.steps, self.protocol).items())
+        hits = constant_hits(self.steps, self.protocol)
         for made in self.predictions.values():
-            hits += hits_if_constant(self.steps, made.answers, self.protocol).items()
+            hits += hits_if_constant(self.steps, made.answers, self.protocol)
         blank = {
             name: judge(self.steps, made.blank, self.protocol) for name, made in self.predictions.items() if made.blank
         }
@@ -188,7 +188,7 @@ class Results:
         group: str,
         metric: str,
         ids: list[str],
-        hits: Sequence[tuple[str, set[str]]],
+        hits: Hits,
         blank: Mapping[str, Mapping[str, Outcome]],
     ) -> Row:
         scores = {model: self._scores(model, metric, ids) for model in self.predictions}

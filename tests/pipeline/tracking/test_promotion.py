@@ -12,11 +12,11 @@ from faithful_agent.core.actions import BACK, Action, ParsedAnswer
 from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.settings.params import validate_params
 from faithful_agent.core.settings.register import Gate
-from faithful_agent.core.store.dataset import DATASET, write_steps
+from faithful_agent.core.store.dataset import DATASET, read_steps, write_steps
 from faithful_agent.core.store.predictions import Predictions
 from faithful_agent.core.workspace import paths
 from faithful_agent.engine.checkpoint import save_checkpoint
-from faithful_agent.evaluate.comparison import differences
+from faithful_agent.evaluate.comparison import differences, keyed
 from faithful_agent.evaluate.results import Results
 from faithful_agent.pipeline.tracking.merit import NotPromotedError
 from faithful_agent.pipeline.tracking.promotion import Champion
@@ -146,6 +146,26 @@ def test_figures_of_earlier_releases_are_still_judged(client, lacking):
     champion().promote(good, unasked)
     champion().promote(1, equal)
     assert champion().rollback().startswith(f"Version {good} is the champion again")
+
+
+def test_an_earlier_releases_version_is_judged_by_action_from_its_stored_answers(client):
+    store(with_actions(recorded(), TYPE, TYPE, TYPE, TYPE))
+    version = add_version(client, run := judged(agent(general=4), lacking=["actions"]))
+    given = keyed(list(read_steps(*paths.TESTED)), scorer({1: agent(general=4)})([f"models:/{NAME}/1"])[0])
+    actions = {key: answer.action.to_json() for key, answer in given.items()}
+    client.log_dict(run, {"format_version": 1, "actions": {"rft": actions}}, "answers.json")
+    with pytest.raises(NotPromotedError, match=r"today's gate: action_sr/type is 0\.0%"):
+        champion().promote(version, unasked)
+
+
+def test_a_floor_that_the_version_trailed_when_it_was_registered_still_counts(client):
+    crown(1)
+    version = add_version(client, run := judged(agent(general=30)))
+    metrics = mlflow.artifacts.load_dict(f"runs:/{run}/metrics.json")
+    metrics["rft"]["floors"]["ocr"] = {"general_sr": 0.97}
+    client.log_dict(run, metrics, "metrics.json")
+    with pytest.raises(NotPromotedError, match=r"today's gate: general_sr/ocr is 70\.0%"):
+        champion(gate={"general_drop_from_sft": 1}).promote(version, equal)
 
 
 def test_the_margin_can_be_widened_and_the_scores_are_recorded(client):

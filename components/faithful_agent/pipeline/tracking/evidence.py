@@ -25,6 +25,7 @@ class Evidence:
     """A part is None where its run was deleted. The first release kept no `learnt`."""
 
     version: int
+    gate_run: str | None
     metrics: Mapping[str, Mapping[str, Any]] | None
     verdict: Mapping[str, Any] | None
     learnt: frozenset[str] | None  # the marks of its training and validation steps
@@ -53,6 +54,7 @@ def evidence_of(client: mlflow.MlflowClient, version: Any, runtime: Runtime) -> 
         learnt, params = kept(judged, _LEARNT), kept(version.run_id, paths.PARAMS.name)
         return Evidence(
             int(version.version),
+            judged,
             json.loads(metrics.read_bytes()) if metrics else None,
             json.loads(verdict.read_bytes()) if verdict else None,
             frozenset(learnt.read_text().split()) if learnt else None,

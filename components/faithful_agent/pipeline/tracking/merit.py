@@ -6,6 +6,7 @@ from pathlib import Path
 
 from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.errors import InputError, TransientError
+from faithful_agent.core.identity import distinct, key_of
 from faithful_agent.core.settings.ingest import Ingest
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.steps import Step
@@ -16,18 +17,22 @@ from faithful_agent.core.workspace.exclusions import read_exclusions
 from faithful_agent.evaluate.comparison import Difference, clear_losses, current_steps, differences, unlearnt
 from faithful_agent.evaluate.gate import (
     Check,
+    Figures,
     Metrics,
     drop_checks,
     failures,
+    floor_checks,
     measurable,
     quality_checks,
     rate_checks,
     recorded_checks,
     size_checks,
 )
+from faithful_agent.evaluate.metrics import judge, summarise
 from faithful_agent.evaluate.omissions import omission_notes, omissions
 from faithful_agent.evaluate.results import Results
 from faithful_agent.pipeline.tracking.evidence import Evidence
+from faithful_agent.pipeline.tracking.parent import recorded_answers
 
 Scorer = Callable[[Sequence[str]], Sequence[Mapping[str, ParsedAnswer]]]  # from REFs to their answers, by test step
 
@@ -53,14 +58,17 @@ class Merit:
                 f"{self.params.evaluate.protocol}; `dvc repro` judges this workspace's model again"
             )
         families = self.params.perturb.families(held_out=False)
-        checks = recorded_checks(version.metrics, version.verdict, families, self.params.registration.gate)
+        metrics = version.metrics
+        if "actions" not in metrics["rft"]:
+            metrics = {**metrics, "rft": {**metrics["rft"], "actions": self._by_action(version)}}
+        checks = recorded_checks(metrics, version.verdict, families, self.params.registration.gate)
         self._show(f"Today's gate, on the figures with which version {version.version} was registered:", checks)
         for note in omission_notes(version.verdict):
             self.log(note)
         if failed := failures(checks):
             raise NotPromotedError(f"version {version.version} does not pass today's gate: {'; '.join(failed)}")
         for other in earlier:
-            if losses := self._losses(version.metrics, other.metrics):
+            if losses := self._losses(metrics, other.metrics):
                 raise NotPromotedError(
                     f"version {version.version} clearly trails version {other.version}, by the figures of their "
                     f"registrations: {'; '.join(losses)}. Promote version {other.version}; later versions are then "
@@ -74,8 +82,11 @@ class Merit:
         steps = self._fair_steps(datasets, version, champion)
         results = self._results(steps, datasets, {"champion": champion.version, "version": version.version}, score)
 
-        # The base and SFT models are not in the registry, so the drops from them are the recorded ones.
+        # The base and SFT models are not in the registry, so the drops from them are the recorded ones. So are the
+        # floors that are not scored afresh.
         checks = [*rate_checks(results.summary("version"), gate), *drop_checks(version.metrics, gate)]
+        fresh = {each.name for each in checks}
+        checks += [each for each in floor_checks(version.metrics["rft"], gate) if each.name not in fresh]
         found = differences(results, gate, margin)
         self._show(f"Today's gate, on version {version.version}:", checks)
         self.log(f"Version {version.version} against the champion, version {champion.version}:")
@@ -97,6 +108,20 @@ class Merit:
         if reasons:
             raise NotPromotedError(f"version {version.version} {'. It also '.join(reasons)}")
         return found
+
+    def _by_action(self, version: Evidence) -> Mapping[str, Figures]:
+        """Earlier releases kept no rates by kind of action. They kept the answers, which the workspace can score."""
+        kept = recorded_answers(version.gate_run, self.params.runtime) if version.gate_run else None
+        steps = current_steps([paths.RECORDED]) if DATASET.path(paths.RECORDED).exists() else []
+        given = (kept or {}).get("rft", {})
+        answers = {step.id: given[key] for step in steps if (key := key_of(step)) in given}
+        steps = distinct([step for step in steps if step.id in answers])
+        if not steps:
+            self.log(f"Version {version.version} has no figures by kind of action, and no answers to these test steps.")
+        actions: Mapping[str, Figures] = summarise(steps, judge(steps, answers, self.params.evaluate.protocol), [])[
+            "actions"
+        ]
+        return actions
 
     def _losses(self, ours: Metrics, theirs: Metrics | None) -> list[str]:
         """A version that could not be promoted itself stands in nobody's way."""

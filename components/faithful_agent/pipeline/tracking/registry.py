@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import mlflow
@@ -25,10 +24,7 @@ def holds(runtime: Runtime, name: str, version: int, weights: str) -> bool:
 
 
 def tags_by_version(client: mlflow.MlflowClient, name: str) -> dict[int, Mapping[str, str]]:
-    """Unity Catalog searches by name alone, and what it finds has no tags."""
-    numbers = (found.version for found in client.search_model_versions(f"name = '{name}'"))
-    versions = (or_none(partial(client.get_model_version, name, number)) for number in numbers)
-    return {int(version.version): version.tags for version in versions if version is not None}
+    return {int(found.version): found.tags for found in client.search_model_versions(f"name = '{name}'")}
 
 
 def version_named(ref: str, runtime: Runtime) -> Any:
