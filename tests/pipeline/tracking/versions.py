@@ -19,13 +19,13 @@ FAMILIES = ["occlusion", "removal"]
 
 
 def recorded(count=100, split="test", name="e", **changes):
-    """Taps on each of the rows by turns."""
+    """Five taps on each row by turns, so that no constant action is right on most."""
 
     def step(n, box):
         own = {"episode": f"{name}{n}", "goal": f"{name} {n}", "action": click(*box.centre), "target": box}
         return make_step(**own | {"split": split} | changes)
 
-    return [step(n, ROWS[n % len(ROWS)].box) for n in range(count)]
+    return [step(n, ROWS[n // 5 % len(ROWS)].box) for n in range(count)]
 
 
 def with_actions(steps, *actions):
