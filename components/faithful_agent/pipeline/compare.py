@@ -9,6 +9,7 @@ from typing import TypeVar
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.progress import say
 from faithful_agent.core.settings.params import Params
+from faithful_agent.core.steps import Step
 from faithful_agent.core.store import audits
 from faithful_agent.core.store.dataset import DATASET, held_out_families, read_steps, trained_families
 from faithful_agent.core.store.formats import remedy
@@ -17,6 +18,7 @@ from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.core.workspace import paths
 from faithful_agent.evaluate.comparison import Keyed, Pairing, current_steps, key_of, keyed, unlearnt
 from faithful_agent.evaluate.report.comparison import Comparison
+from faithful_agent.evaluate.report.masking import AS_RECORDED
 from faithful_agent.evaluate.results import Results
 from faithful_agent.pipeline.runners.choice import rescored
 
@@ -93,9 +95,8 @@ def _workspace(folder: Path, part: str) -> Side:
 
 
 def _tracked(name: str, params: Params) -> Side:
-    from faithful_agent.pipeline.tracking.parent import (
-        recorded_answers,  # two folders need not wait for MLflow's import
-    )
+    # Two folders need not wait for MLflow's import.
+    from faithful_agent.pipeline.tracking.parent import recorded_answers
     from faithful_agent.pipeline.tracking.registry import version_named
 
     scheme, _, rest = name.partition(":/")
@@ -135,9 +136,6 @@ def _answers(file: Path) -> Keyed:
         raise InputError(f"{file} is missing or damaged; {remedy(file)}") from None
 
 
-# `compare A B`: find both sides' answers, and pair them on the steps that they share.
-
-
 def compare(names: tuple[str, str], params: Params, protocol: str | None, rescore_with: str | None) -> Comparison:
     """`rescore_with` is the runner with which versions answer afresh. Without one, no model is run."""
     afresh = [name for name in dict.fromkeys(names) if rescore_with and name.startswith(VERSION)]
@@ -150,7 +148,7 @@ def compare(names: tuple[str, str], params: Params, protocol: str | None, rescor
     stored = b.steps or a.steps or workspace_steps(Path(), params.evaluate.protocol)
     steps = unlearnt(stored.unanswered.steps, learnt) if (learnt := a.learnt | b.learnt) else stored.unanswered.steps
     test = replace(stored.unanswered, steps=steps, protocol=protocol or stored.unanswered.protocol)
-    pairing = Pairing.of(test, a.answers, b.answers)
+    pairing = Pairing.of(test, _unmasked(a.answers, test.steps), _unmasked(b.answers, test.steps))
     if not pairing.results.steps:
         raise InputError(
             f"{names[0]} and {names[1]} have answered no step in common. Audits need the same source and --max-steps; "
@@ -165,6 +163,15 @@ def compare(names: tuple[str, str], params: Params, protocol: str | None, rescor
         if failed := sum(bool(answer.failure) for answer in made.answers.values()):
             notes.append(f"{failed} answers of {letter} are missing, and count as misses.")
     return Comparison(names, pairing, Screenshots(stored.datasets), notes)
+
+
+def _unmasked(answers: Keyed, steps: Sequence[Step]) -> Keyed:
+    """MLflow keeps no password, only that the right one was typed."""
+    recorded, found = {step.id: step.action for step in steps}, dict(answers)
+    for step in steps:
+        if (given := found.get(key_of(step))) and given.action and given.action.text == AS_RECORDED:
+            found[key_of(step)] = replace(given, action=recorded[step.origin])
+    return found
 
 
 def _rescored(refs: Sequence[str], params: Params, runner: str) -> dict[str, Side]:

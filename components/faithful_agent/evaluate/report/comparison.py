@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,17 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from faithful_agent.core.actions import Action
+from faithful_agent.core.errors import InputError
 from faithful_agent.core.steps import Step
+from faithful_agent.core.store.files import keep_out_of_git
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.evaluate.comparison import A, B, Pairing
 from faithful_agent.evaluate.report.gallery import cards
 from faithful_agent.evaluate.report.pages import Pictures, write_page
 from faithful_agent.evaluate.report.terms import DEFINITIONS, listed, percent, titles, with_interval
 
+_MARK = b'<table id="differences">'  # no other page has it, and none can quote it unescaped
 _LISTED = 5  # of the mended steps, and of the broken ones
 _STYLES = {"better": "green", "worse": "red"}
 # What one side holds out, the other may have learnt.
@@ -59,20 +64,20 @@ class Comparison:
             which = ", ".join(f"{count} {group}" for group, count in groups.most_common())
             console.print(f"Steps {change} by B: {len(steps)}{f' ({which})' * bool(which)}", style="bold")
             for step in steps[:: max(len(steps) // _LISTED, 1)][:_LISTED]:
-                before, after = (made.answers[step.id].action for made in self.pairing.results.predictions.values())
-                console.print(f"  {step.id!r:.90} {step.goal!r:.60}")
+                before, after = self._actions(step).values()
+                console.print(f"  {step.id!r:.90} {self._pictures.mask.text(step.goal)!r:.60}")
                 console.print(f"    {before or 'no action'!s:.50} -> {after or 'no action'!s:.50}", style="dim")
         for note in self.notes:
             console.print(note)
 
     def to_json(self) -> dict[str, Any]:
         def record(step: Step, change: str) -> dict[str, object]:
-            actions = {name.lower(): made.answers[step.id].action for name, made in results.predictions.items()}
-            told = {name: action and action.to_json() for name, action in {"expected": step.action, **actions}.items()}
-            about = {"id": step.id, "change": change, "goal": step.goal, "kind": step.kind, "family": step.family}
-            return {**about, **told}
+            actions = {"expected": mask.action(step.action), **self._actions(step)}
+            about: dict[str, object] = {"id": step.id, "change": change, "goal": mask.text(step.goal)}
+            about |= {"kind": step.kind, "family": step.family}
+            return about | {name: action and action.to_json() for name, action in actions.items()}
 
-        results = self.pairing.results
+        results, mask = self.pairing.results, self._pictures.mask
         return {
             "a": self.names[0],
             "b": self.names[1],
@@ -87,18 +92,30 @@ class Comparison:
         }
 
     def write(self, path: Path) -> None:
-        pictures, changed = Pictures(self.screenshots), self._changed()
+        """It replaces an earlier comparison, and no other file."""
+        if path.exists() and _MARK not in path.read_bytes():
+            raise InputError(f"{path} exists and is no comparison, so it is left as it is; name another --out")
+        keep_out_of_git(path.parent, path.name)
+        pictures, changed = self._pictures, self._changed()
         write_page(
             path,
             "comparison.html",
+            pictures,
             comparison=self,
             results=self.pairing.results,
             titles=_TITLES,
             definitions=DEFINITIONS | {"held_out_sr": "Right on traps of the families that the other rates leave out"},
             changed=changed,
             cards=cards(self.pairing.results, B, pictures, [step for steps in changed.values() for step in steps]),
-            pictures=pictures.encoded,
         )
+
+    @cached_property
+    def _pictures(self) -> Pictures:
+        return Pictures(self.screenshots)
+
+    def _actions(self, step: Step) -> dict[str, Action | None]:
+        sides, mask = self.pairing.results.predictions, self._pictures.mask
+        return {name.lower(): mask.answer(made.answers[step.id], step.id).action for name, made in sides.items()}
 
     def _changed(self) -> dict[str, list[Step]]:
         return {"broken": self.pairing.broken, "mended": self.pairing.mended}

@@ -93,7 +93,7 @@ def page_content(
         "tasks": _tasks(results),
         "cards": shown,
         "exhibit": typical_mistake(results, subject, shown),
-        "pictures": pictures.encoded,
+        "pictures": pictures,
     }
 
 

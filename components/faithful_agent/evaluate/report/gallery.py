@@ -16,7 +16,11 @@ from faithful_agent.evaluate.intervals import Estimate
 from faithful_agent.evaluate.report.pages import Pictures
 from faithful_agent.evaluate.results import Results
 
+APP_METRICS = ("sr", "general_sr", "trap_sr", "blind_action", "over_abstention")
+
 _MOST_CARDS = 300
+_MOST_APPS, _FEWEST_STEPS = 8, 5
+_KINDS = {"general": "ordinary steps", "control": "controls", "trap": "traps"}
 # The first that holds names an outcome.
 _NAMES = {
     "sr": "right",
@@ -49,7 +53,8 @@ def cards(
     groups: dict[tuple[object, ...], list[Card]] = defaultdict(list)
     for step in sorted(results.steps if steps is None else steps, key=lambda step: draw("gallery", step.id)):
         answers = {
-            model: (made.answers[step.id], _name(results, model, step)) for model, made in results.predictions.items()
+            model: (pictures.mask.answer(made.answers[step.id], step.id), _name(results, model, step))
+            for model, made in results.predictions.items()
         }
         *earlier, (last, (_, name)) = answers.items()
         tags = [answers[subject][1]]
@@ -81,15 +86,6 @@ def _name(results: Results, model: str, step: Step) -> str:
     return next((name for metric, name in _NAMES.items() if results.outcomes[model][step.id].get(metric)), "wrong")
 
 
-# Where one model's misses lie: what it did instead of what was expected, and in which apps.
-
-RIGHT = "right"
-APP_METRICS = ("sr", "general_sr", "trap_sr", "blind_action", "over_abstention")
-
-_KINDS = {"general": "ordinary steps", "control": "controls", "trap": "traps"}
-_MOST_APPS, _FEWEST_STEPS = 8, 5
-
-
 @dataclass(frozen=True)
 class Confusion:
     done: list[str]  # the columns: right, then the wrong actions, the commonest first
@@ -99,7 +95,7 @@ class Confusion:
 def expected_against_done(results: Results, model: str) -> Confusion:
     def done(step: Step, answer: ParsedAnswer) -> str:
         if results.outcomes[model][step.id]["sr"]:
-            return RIGHT
+            return "right"
         if answer.action is None:
             return "no action"
         return "wrong place or text" if answer.action.name == step.action.name else answer.action.name
@@ -108,7 +104,7 @@ def expected_against_done(results: Results, model: str) -> Confusion:
     for step in sorted(results.counted, key=lambda step: (list(_KINDS).index(step.kind), step.action.name)):
         rows[_KINDS[step.kind], step.action.name][done(step, results.predictions[model].answers[step.id])] += 1
     totals = sum(rows.values(), Counter[str]())
-    return Confusion([RIGHT, *(name for name, _ in totals.most_common() if name != RIGHT)], dict(rows))
+    return Confusion(["right", *(name for name, _ in totals.most_common() if name != "right")], dict(rows))
 
 
 def worst_apps(results: Results, model: str) -> dict[str, dict[str, Estimate | None]]:
@@ -126,11 +122,10 @@ def worst_apps(results: Results, model: str) -> dict[str, dict[str, Estimate | N
     return {app: {metric: results.rate(model, metric, by_app[app]) for metric in APP_METRICS} for app in worst}
 
 
-# A sample of RFT's groups of rollouts, as the report shows them.
-
-
 @dataclass(frozen=True)
 class Group:
+    """The rollouts of one prompt in RFT."""
+
     iteration: int
     family: str
     goal: str
@@ -140,7 +135,7 @@ class Group:
 
 
 def rollout_groups(file: Path, datasets: Sequence[Path], pictures: Pictures) -> list[Group]:
-    records = read_records(file)
+    records = [pictures.mask.group(record) for record in read_records(file)]
     wanted = {record["screenshot"] for record in records}
     stored = (step for step in read_steps(*datasets, split="train", outline=True) if step.screenshot in wanted)
     screens = {step.screenshot: replace(step, target=None) for step in stored} if records else {}

@@ -10,6 +10,13 @@ from faithful_agent.core.seeding import draw
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.evaluate.report.masking import Mask
+
+# Of the contact sheet.
+_PER_FAMILY = 6
+_PER_ROW = 2
+_WIDTH, _HEIGHT, _CAPTION, _GAP = 240, 480, 84, 12
+_OUTLINE = (0, 200, 80)
 
 
 def sampled(datasets: tuple[Path, ...], each: int) -> list[list[Step]]:
@@ -32,15 +39,9 @@ def sampled(datasets: tuple[Path, ...], each: int) -> list[list[Step]]:
     return [[steps[name] for name in row if name in steps] for row in chosen]
 
 
-# A picture of sample traps: each beside its recorded step and its control.
-
-_PER_FAMILY = 6
-_PER_ROW = 2
-_WIDTH, _HEIGHT, _CAPTION, _GAP = 240, 480, 84, 12
-_OUTLINE = (0, 200, 80)
-
-
 def contact_sheet(datasets: tuple[Path, ...]) -> Image.Image:
+    """Sample traps, each beside its recorded step and its control."""
+    mask = Mask.of(datasets)
     shown, screenshots = [steps for steps in sampled(datasets, _PER_FAMILY) if len(steps) > 1], Screenshots(datasets)
     cell, row = _WIDTH + _GAP, _HEIGHT + _CAPTION + _GAP
     triple = 3 * cell + 2 * _GAP
@@ -48,13 +49,13 @@ def contact_sheet(datasets: tuple[Path, ...]) -> Image.Image:
     for at, steps in enumerate(shown):
         for column, step in enumerate(steps):
             corner = (at % _PER_ROW * triple + column * cell + _GAP, at // _PER_ROW * row + _GAP)
-            sheet.paste(_panel(step, screenshots), corner)
+            sheet.paste(_panel(step, mask.text(step.goal), screenshots), corner)
     if not shown:
         ImageDraw.Draw(sheet).text((_GAP, _GAP), "No step gave a trap.", "black", ImageFont.load_default(16))
     return sheet
 
 
-def _panel(step: Step, screenshots: Screenshots) -> Image.Image:
+def _panel(step: Step, goal: str, screenshots: Screenshots) -> Image.Image:
     screen = screenshots.image(step.screenshot)
     if step.target:
         ImageDraw.Draw(screen).rectangle(step.target, outline=_OUTLINE, width=max(screen.width // 90, 2))
@@ -62,6 +63,6 @@ def _panel(step: Step, screenshots: Screenshots) -> Image.Image:
     panel = Image.new("RGB", (_WIDTH, _HEIGHT + _CAPTION), "white")
     panel.paste(screen, (0, _CAPTION))
     title = "recorded" if step.kind == "general" else f"{step.family} {step.kind}"
-    lines = [f"{title}: {step.action.name}", *textwrap.wrap(step.goal, 36, max_lines=3)]
+    lines = [f"{title}: {step.action.name}", *textwrap.wrap(goal, 36, max_lines=3)]
     ImageDraw.Draw(panel).multiline_text((0, 6), "\n".join(lines), "black", ImageFont.load_default(13))
     return panel

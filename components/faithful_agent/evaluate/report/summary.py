@@ -109,9 +109,6 @@ def _ocr_floor(metrics: Mapping[str, Mapping[str, Any]]) -> Mapping[str, float]:
     return list(metrics.values())[-1].get("floors", {}).get("ocr") or {}
 
 
-# The page that a retraining publishes: its ending and why, the three models, the checks and the way to MLflow.
-
-
 def ending_page(
     title: str,
     message: str,
@@ -121,6 +118,7 @@ def ending_page(
     notes: Sequence[str] = (),
     causes: Sequence[Mapping[str, Any]] = (),
 ) -> str:
+    """What a retraining publishes: its ending and why, the three models, the checks and the way to MLflow."""
     parts = [f"# {title}", _verbatim(message)]
     if causes:
         parts.append(_verbatim(as_text([Advice(**each) for each in causes])))

@@ -51,7 +51,7 @@ def _track(name: str, params: Params) -> None:
             call_stage(name, params, tracked)
         tag_output(tracked, name)
         if name == "rft":
-            attach_rollouts(tracked, paths.ROLLOUTS)
+            attach_rollouts(tracked, paths.ROLLOUTS, paths.DATASETS)
 
 
 def _check_no_ablation_was_killed() -> None:

@@ -33,6 +33,6 @@ def run(datasets: tuple[Path, ...], thoughts_file: Path, page: Path, card: Path)
             authors[author] += 1
             if record["id"] in shown:
                 thoughts[record["id"]] = record["thought"], author
-    write_page(page, "review.html", rows=rows, thoughts=thoughts, pictures=pictures.encoded)
-    write_bytes(card, data_card(datasets, authors).encode())
+    write_page(page, "review.html", pictures, rows=rows, thoughts=thoughts)
+    write_bytes(card, data_card(datasets, authors, pictures.mask).encode())
     say(f"review: see {page} and {card}")

@@ -1,26 +1,33 @@
-"""What the parent run tells of a whole pipeline run: its recipe, its scores, its answers and the verdict."""
+"""What the parent run tells of a whole pipeline run: its recipe, its scores, its answers and the verdict.
+
+Passwords are masked in all of it, and in the sample of rollouts that RFT's run keeps.
+"""
 
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.matching import matches
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_steps
-from faithful_agent.core.store.files import read_records, write_table
+from faithful_agent.core.store.files import read_records, write_records, write_table
 from faithful_agent.core.store.formats import Format
 from faithful_agent.core.store.predictions import read_predictions
 from faithful_agent.evaluate.comparison import key_of
 from faithful_agent.evaluate.metrics import HEADLINE
+from faithful_agent.evaluate.report.masking import AS_RECORDED, Mask
 from faithful_agent.pipeline.tracking.runs import StageRun
 from faithful_agent.serving.connection import connect, or_none, patiently
 
-_ANSWERS = Format("answers", version=1)
+_ANSWERS = Format("answers", version=2)
 _FILE = _ANSWERS.path(Path()).name
 _SCORES = (*HEADLINE, "paired_sr", "held_out_sr", "blind_action")
 
@@ -48,11 +55,19 @@ def record_scores(
         if found.get(name) is not None
     }
     run.backlog.add_metrics(0, scores, run.parent_id)
-    keys = {step.id: key_of(step) for step in read_steps(*datasets, split="test", outline=True)}
-    actions = {}
+    steps, mask = {step.id: step for step in read_steps(*datasets, split="test", outline=True)}, Mask.of(datasets)
+
+    def kept(answer: ParsedAnswer, step: Step) -> dict[str, Any] | None:
+        if (action := mask.answer(answer, step.id).action) is None:
+            return None
+        if action != answer.action and matches(answer.action, steps[step.origin]):
+            action = replace(action, text=AS_RECORDED)
+        return action.to_json()
+
+    keys, actions = {name: key_of(step) for name, step in steps.items()}, {}
     for model, file in answers.items():
         given = read_predictions(file).answers
-        actions[model] = {key: (action := given[step].action) and action.to_json() for step, key in keys.items()}
+        actions[model] = {key: kept(given[name], steps[name]) for name, key in keys.items()}
     content = json.dumps({"format_version": _ANSWERS.version, "actions": actions})
     for run_id in (run.run_id, run.parent_id):
         run.backlog.add_file(run_id, _FILE, content.encode())
@@ -89,11 +104,9 @@ def answers_in(folder: Path) -> dict[str, dict[str, ParsedAnswer]]:
     }
 
 
-# RFT's sample of rollouts, in its MLflow run.
-
-
-def attach_rollouts(run: StageRun, file: Path) -> None:
-    """The file, and a CSV with a row for each answer, which MLflow shows as a table."""
+def attach_rollouts(run: StageRun, file: Path, datasets: Sequence[Path]) -> None:
+    """RFT's sample, and a CSV with a row for each answer, which MLflow shows as a table."""
+    groups = list(map(Mask.of(datasets).group, read_records(file)))
     rows = [
         {
             "step": group["iteration"],
@@ -107,11 +120,12 @@ def attach_rollouts(run: StageRun, file: Path) -> None:
             "advantage": round(rollout["advantage"], 3),
             "id": group["id"],
         }
-        for group in read_records(file)
+        for group in groups
         for rollout in group["rollouts"]
     ]
     if rows:
         with TemporaryDirectory() as scratch:
-            table = Path(scratch, file.name).with_suffix(".csv")
-            write_table(table, rows)
-            run.attach(file, table)
+            lines = Path(scratch, file.name)
+            write_records(lines, groups)
+            write_table(lines.with_suffix(".csv"), rows)
+            run.attach(lines, lines.with_suffix(".csv"))
