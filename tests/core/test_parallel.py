@@ -11,15 +11,15 @@ from faithful_agent.core.errors import TransientError
 
 SLEEPERS = """
 import os, time
-from faithful_agent import cores
+from faithful_agent.core import parallel
 parallel._SECONDS_ALONE = 0
 for _ in parallel.on_all_cores(time.sleep, [0, 600, 600], 2):
     print("started", flush=True)
 """
 UNGUARDED = """
 from pathlib import Path
-from faithful_agent import cores
-from faithful_agent.workspace.locks import exclusive
+from faithful_agent.core import parallel
+from faithful_agent.core.workspace.locks import exclusive
 parallel._SECONDS_ALONE = 0
 with exclusive(Path(__file__).with_suffix(".lock"), "another run"):
     list(parallel.on_all_cores(abs, [1], 2))

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from importlib import import_module
@@ -27,6 +28,7 @@ from faithful_agent.core.workspace.fingerprints import code_fingerprint
 from faithful_agent.engine.checkpoint import save_checkpoint, weights_of
 from faithful_agent.method.advantages import preset_of
 from faithful_agent.method.reward.terms import reward, reward_terms
+from faithful_agent.pipeline.runners.lifeline import hold_lifeline
 from faithful_agent.pipeline.stages import fingerprint
 from faithful_agent.serving.packaging import packaged
 from tests.builders import ROOT, ROWS, annotate, click, ingest, log_line, make_step, perturb, write_log
@@ -95,6 +97,7 @@ def using(code, **sections):
     return validate_params({"plugins": [write("mine.py", code)], **sections})
 
 
+@pytest.mark.slow
 def test_a_trap_gets_controls_and_thoughts_also_on_other_cores(tmp_path, monkeypatch):
     monkeypatch.setattr(parallel, "_SECONDS_ALONE", 0)
     rates = dict.fromkeys(plugins.names("trap"), 0) | {"blot": 1}
@@ -144,6 +147,51 @@ def test_a_reader_gives_steps_and_a_file_that_it_fails_on_is_a_bad_record(tmp_pa
         ingest(tmp_path / "out", tmp_path / "logs", **settings)
 
 
+def test_a_reader_that_exits_fails_the_command_and_stores_nothing(command, tmp_path):
+    code = READER.replace("    for step,", "    raise SystemExit(0)\n    for step,")
+    Path("params.yaml").write_text((ROOT / "params.yaml").read_text().replace("plugins: []", "plugins: [mine.py]"))
+    write("mine.py", code)
+    write_log(tmp_path / "logs").rename(tmp_path / "logs/monday.taps")
+    status, _, said = command("ingest", "logs", "--out", "out")
+    assert (status, "mine.py, line 5: taps ended the program by sys.exit(0)" in said) == (2, True), said
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "call"),
+    [
+        (
+            REWARD,
+            lambda: reward(ParsedAnswer("", "So.", BACK), make_step(), {"": (1, configured("reward", "brevity"))}),
+        ),
+        (ESTIMATOR, lambda: configured("estimator", "centred").advantages(None)),
+        (DIALECT, lambda: configured("dialect", "terse").parse_answer("Back", make_step().size)),
+    ],
+    ids=["reward", "estimator", "dialect"],
+)
+def test_an_exit_in_any_kind_is_an_error_but_not_the_one_that_sigterm_causes(code, call):
+    hook = "import sys\nEXITS = []\n"
+    using(hook + re.sub(r"(?m)^( +)(return .*)", r"\1[stop() for stop in EXITS]\n\1\2", code))
+    sys.modules["plugin_mine"].EXITS[:] = [sys.exit]
+    with pytest.raises(InputError, match=r"mine\.py, line \d+: \w+ ended the program"), plugins.exits_refused():
+        call()
+    hold_lifeline()
+    sys.modules["plugin_mine"].EXITS[:] = [lambda: signal.raise_signal(signal.SIGTERM)]
+    with pytest.raises(SystemExit, match="143"), plugins.exits_refused():
+        call()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@pytest.mark.slow
+def test_so_is_the_exit_of_a_trap_on_another_core(tmp_path, monkeypatch):
+    monkeypatch.setattr(parallel, "_SECONDS_ALONE", 0)
+    rates = dict.fromkeys(plugins.names("trap"), 0) | {"blot": 1}
+    settings = using(TRAP.replace("return image", "raise SystemExit"), perturb={"rates": rates}).perturb
+    ingest(tmp_path / "recorded", write_log(tmp_path / "logs", log_line()))
+    with pytest.raises(InputError, match="blot ended the program"):
+        perturb(tmp_path / "recorded", tmp_path / "traps", workers=2, **settings.model_dump())
+
+
 def test_the_dialect_in_the_docs_reads_what_it_writes_and_nothing_else():
     (code,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text())
     using(code, model={"dialect": "plain"})
@@ -154,6 +202,7 @@ def test_the_dialect_in_the_docs_reads_what_it_writes_and_nothing_else():
         assert dialect.parse_answer(text, size).action is None
 
 
+@pytest.mark.slow
 def test_a_registered_model_keeps_the_dialect_that_it_learnt(tmp_path):
     using(DIALECT)
     task, policy = Colours(tmp_path), small_policy(dialect="terse")
@@ -258,6 +307,7 @@ def test_a_profile_switch_keeps_a_plugins_rate():
     assert load_params(params).perturb.rate("blot") == 0.5
 
 
+@pytest.mark.slow
 def test_a_package_is_followed_through_its_own_imports_and_named_when_broken(tmp_path):
     def run(**variables):
         code = "import faithful_agent.core.workspace.fingerprints as f; "

@@ -17,7 +17,7 @@ from faithful_agent.pipeline import compare as comparing
 from faithful_agent.pipeline.tracking.parent import record_scores
 from faithful_agent.pipeline.tracking.runs import stage_run
 from tests.agents import results_of
-from tests.builders import click, log_line, write_log
+from tests.builders import log_line, write_log
 from tests.pipeline.tracking.versions import add_version, agent, judged, recorded, scorer, store
 from tests.smoke import NAME
 
@@ -68,7 +68,7 @@ def test_the_differences_and_the_changed_steps_are_those_that_were_planted(comma
     changes = [(step["change"], step["kind"]) for step in found["changed"]]
     assert changes == [("broken", "general"), *[("broken", "control")] * 20, *[("mended", "trap")] * 30]
     first = found["changed"][0]
-    assert (first["id"], first["a"], first["b"]) == ("log/e2/0", click(200, 140).to_json(), BACK.to_json())
+    assert (first["id"], first["a"], first["b"]) == ("log/e2/0", recorded()[2].action.to_json(), BACK.to_json())
     assert (
         "B is better on Trap SR and Paired SR, and worse on Control SR and Over-abstention."
         in (command("compare", ".:sft", ".")[1])
@@ -102,11 +102,17 @@ def test_two_audits_are_compared_and_one_without_a_score_is_refused(command, com
         assert found["differences"]["trap_sr"][side] == audited["trap_sr"]
     assert "removal" in {step["family"] for step in found["changed"] if step["change"] == "mended"}
     assert (tmp_path / "pages/both.html").read_text().count('class="card"') == len(found["changed"])
+    assert (tmp_path / "pages/.gitignore").read_text().split()[-1] == "*"
+    assert compare("taps", "looks", "--out", "pages/both.html") == found
+    page = (tmp_path / "looks/index.html").read_bytes()
+    assert "is no comparison" in compare("taps", "looks", "--out", "looks/index.html")[1]
+    assert (tmp_path / "looks/index.html").read_bytes() == page
     assert "no answers of 'guarded'; after a colon, name one of agent" in compare("taps", "looks:guarded")[1]
     (tmp_path / "looks/metrics.json").unlink()
     assert "unfinished or gave no score" in compare("taps", "looks")[1]
 
 
+@pytest.mark.slow
 def test_runs_and_versions_are_compared_by_what_mlflow_kept_or_afresh(compare, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{tmp_path / 'mlflow.db'}")
     paths.PARAMS.write_text("unrelated: 1")

@@ -1,6 +1,6 @@
 """The smoke profile through real DVC and MLflow, with the example package's trap and estimator.
 
-The tests share one workspace, and each starts from a finished run.
+The tests share one workspace, and each starts from a finished run. Those that are not marked slow only read the first.
 """
 
 import csv
@@ -59,7 +59,6 @@ def workspace(tmp_path_factory):
 
 
 def test_the_smoke_run_ends_with_an_honest_no(workspace):
-    workspace.repro()
     gate, metrics = workspace.read(paths.GATE), workspace.read(paths.METRICS)
     assert (gate["passed"], gate["version"]) == (False, None)
     assert {"trap_sr", "trap_steps"} <= {check["name"] for check in gate["checks"] if not check["passed"]}
@@ -75,8 +74,6 @@ def test_the_smoke_run_ends_with_an_honest_no(workspace):
     assert all("switched off, and so not gated" in text for text in (report, workspace.first_output))
     (register,) = (run for run in workspace.first_runs if run.info.run_name == "register")
     assert "index.html" in {file.path for file in workspace.client.list_artifacts(register.info.run_id)}
-    workspace.run("dvc", "plots", "show")
-    assert "RFT advantage collapse" in (workspace.folder / "dvc_plots/index.html").read_text()
 
 
 def test_one_parent_has_a_child_for_each_stage(workspace):
@@ -97,6 +94,13 @@ def test_one_parent_has_a_child_for_each_stage(workspace):
     assert sum(counts) == 4 * len(workspace.first_groups) > 0
 
 
+@pytest.mark.slow
+def test_dvc_draws_the_plots(workspace):
+    workspace.run("dvc", "plots", "show")
+    assert "RFT advantage collapse" in (workspace.folder / "dvc_plots/index.html").read_text()
+
+
+@pytest.mark.slow
 def test_a_second_repro_runs_nothing_and_neither_does_a_runtime_setting(workspace):
     workspace.repro()
     lock, runs = (workspace.folder / "dvc.lock").read_bytes(), len(workspace.runs())
@@ -104,6 +108,7 @@ def test_a_second_repro_runs_nothing_and_neither_does_a_runtime_setting(workspac
     assert ((workspace.folder / "dvc.lock").read_bytes(), len(workspace.runs())) == (lock, runs)
 
 
+@pytest.mark.slow
 def test_a_misspelt_key_is_refused_before_any_work(workspace):
     workspace.configure(rft={"rolouts": 2}, ingest={"test_share": 0.3})
     done = workspace.run("dvc", "repro", check=False)
@@ -113,6 +118,7 @@ def test_a_misspelt_key_is_refused_before_any_work(workspace):
     assert re.findall(r"Running stage '(.+)'", done.stdout) == ["fingerprint"]
 
 
+@pytest.mark.slow
 def test_a_test_split_too_small_to_pass_stops_training(workspace):
     workspace.configure(register={"allow_small_test_set": False})
     done = workspace.run(NAME, "stage", "sft", check=False)
@@ -120,6 +126,7 @@ def test_a_test_split_too_small_to_pass_stops_training(workspace):
     assert "too small for any model to pass" in done.stderr
 
 
+@pytest.mark.slow
 def test_thresholds_re_run_only_register_and_the_alias_follows_the_verdict(workspace):
     workspace.repro()
     for gate, aliases in [(OPEN_GATE, {"candidate": 1}), ({}, {}), (OPEN_GATE, {"candidate": 1})]:
@@ -129,6 +136,7 @@ def test_thresholds_re_run_only_register_and_the_alias_follows_the_verdict(works
     assert len(workspace.client.search_model_versions()) == 1
 
 
+@pytest.mark.slow
 def test_a_version_leads_back_to_where_it_came_from(workspace):
     workspace.repro(register={"gate": OPEN_GATE})
     version = workspace.client.get_model_version_by_alias(NAME, "candidate")
@@ -141,6 +149,7 @@ def test_a_version_leads_back_to_where_it_came_from(workspace):
     assert {"params.yaml", "dvc.lock", "learnt.txt", "gate.json", "metrics.json"} <= kept
 
 
+@pytest.mark.slow
 def test_the_registered_model_and_act_give_the_evaluated_answers(workspace):
     workspace.repro(register={"gate": OPEN_GATE})
     datasets = tuple(workspace.folder / dataset for dataset in paths.DATASETS)
@@ -164,14 +173,19 @@ def test_the_registered_model_and_act_give_the_evaluated_answers(workspace):
     assert json.loads(acted)["text"] == evaluated[steps[-1].id]
 
 
-def test_the_flow_needs_no_server_and_reports_a_verdict_once(workspace):
-    workspace.repro()
-    first, second = (workspace.run(NAME, "run") for _ in range(2))
-    assert first.stdout.startswith("Rejected: The gate refused the model on trap_sr")
-    assert second.stdout.startswith("NothingNew:")
-    assert set(re.findall(r"Task run '(.+)' - Finished in state Cached", second.stderr)) == set(paths.OUTPUTS)
+@pytest.mark.slow
+def test_the_flow_needs_no_server_and_ends_in_a_verdict_only_if_it_gave_one(workspace):
+    workspace.repro(register={"gate": OPEN_GATE})
+    cached = workspace.run(NAME, "run")
+    assert cached.stdout.startswith("NothingNew:")
+    assert f"No flow had reported it: {NAME} version 1 passed" in cached.stdout
+    assert set(re.findall(r"Task run '(.+)' - Finished in state Cached", cached.stderr)) == set(paths.OUTPUTS)
+    workspace.configure()
+    assert workspace.run(NAME, "run").stdout.startswith("Rejected: The gate refused the model on trap_sr")
+    assert workspace.run(NAME, "run").stdout == "NothingNew: Nothing has changed since the last verdict.\n"
 
 
+@pytest.mark.slow
 def test_the_flow_registers_again_in_another_mlflow(workspace, tmp_path):
     workspace.repro(register={"gate": OPEN_GATE})
     done = workspace.run(NAME, "run", MLFLOW_TRACKING_URI=(other := f"sqlite:///{tmp_path / 'other.db'}"))
@@ -179,6 +193,7 @@ def test_the_flow_registers_again_in_another_mlflow(workspace, tmp_path):
     assert mlflow.MlflowClient(other, other).get_model_version_by_alias(NAME, "candidate").version == 1
 
 
+@pytest.mark.slow
 def test_an_export_gives_the_answers_that_were_gated(workspace):
     workspace.repro(register={"gate": OPEN_GATE})
     done = workspace.run(NAME, "export", f"models:/{NAME}@candidate", "../export", "--check-steps", "6")
@@ -188,6 +203,7 @@ def test_an_export_gives_the_answers_that_were_gated(workspace):
     assert contract["weights"] == workspace.read(paths.METRICS)["rft"]["weights"]
 
 
+@pytest.mark.slow
 def test_an_unusable_tracking_uri_is_bad_input(workspace):
     done = workspace.run(NAME, "stage", "evaluate", check=False, MLFLOW_TRACKING_URI="sqlight://me:secret@nowhere")
     assert done.returncode == 2
@@ -195,6 +211,7 @@ def test_an_unusable_tracking_uri_is_bad_input(workspace):
     assert "secret" not in done.stderr
 
 
+@pytest.mark.slow
 def test_more_measures_train_nothing_and_another_protocol_runs_no_model(workspace):
     workspace.repro()
     more = {"perturb": {"rates": {"smudge": 0.2, "dialog": 0.3}}, "predict": {"blank_floor": True, "whole_tasks": 2}}
@@ -210,6 +227,7 @@ def test_more_measures_train_nothing_and_another_protocol_runs_no_model(workspac
     assert workspace.repro(**more, evaluate={"protocol": "aitw"}) == {"evaluate", "register"}
 
 
+@pytest.mark.slow
 def test_an_ablation_shares_the_sft_checkpoint_and_leaves_the_workspace_as_it_was(workspace):
     workspace.repro()
     kept = (paths.PARAMS, paths.LOCK, paths.METRICS, paths.GATE, paths.CHECKPOINTS["rft"])
@@ -234,6 +252,7 @@ def test_an_ablation_shares_the_sft_checkpoint_and_leaves_the_workspace_as_it_wa
     assert workspace.repro() == set()
 
 
+@pytest.mark.slow
 def test_an_rft_parameter_re_runs_nothing_upstream(workspace):
     workspace.repro()
     assert workspace.repro(rft={"steps": 0}) == {"rft", "predict@rft", "evaluate", "register"}
@@ -244,6 +263,7 @@ def test_an_rft_parameter_re_runs_nothing_upstream(workspace):
     assert workspace.read(paths.GATE)["models_tried"] == len(trained) > 1  # those of an ablation too
 
 
+@pytest.mark.slow
 def test_plugins_are_trained_with_and_an_edit_of_the_estimator_re_runs_nothing_upstream(workspace):
     workspace.repro()
     thoughts = {record["id"]: record["thought"] for record in read_records(workspace.folder / paths.THOUGHTS)}

@@ -12,6 +12,7 @@ import typer
 
 from faithful_agent.cli import audit, data, models, phone, pipeline
 from faithful_agent.core.errors import InputError, TransientError, redacted
+from faithful_agent.core.plugins import exits_refused
 from faithful_agent.pipeline.runners.lifeline import hold_lifeline
 
 ENVIRONMENT = {
@@ -23,6 +24,13 @@ ENVIRONMENT = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
 }
+
+# Idle threads spin for about as long as waking them would take, and then sleep. By default they spin for
+# milliseconds, and where another process wants a core, they keep it from the very thread that they wait for.
+_WAITING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "3000"}
+# torch keeps a bf16 kernel for each shape that it meets. Ours never repeat, and they add up to gigabytes.
+_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 # Each library that writes has an error of its own.
 _READ_ONLY = re.compile("Read-only file system|readonly database")
@@ -36,16 +44,16 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(pipeline.init, pipeline.profile, pipeline.check, pipeline.run, pipeline.ablate, pipeline.stage),
+    *(pipeline.init, pipeline.profile, pipeline.check, pipeline.run, pipeline.ablate, pipeline.erase, pipeline.stage),
     *(data.ingest, data.steps, data.score, audit.audit, audit.compare),
     *(phone.capture, phone.drive),
     *(models.act, models.promote, models.rollback, models.export),
 ):
-    app.command()(command)
+    app.command()(exits_refused()(command))
 app.add_typer(pipeline.stack, name="stack")
 # What other commands run in a process or container of its own. These two are private.
 app.command(hidden=True)(pipeline.devices)
-app.command(hidden=True)(models.rescore)
+app.command(hidden=True)(exits_refused()(models.rescore))
 
 
 def main() -> None:
@@ -71,18 +79,8 @@ def main() -> None:
         raise
 
 
-# Settings of the process that make torch faster on a CPU. They must be made before it is imported.
-
-# Idle threads spin for about as long as waking them would take, and then sleep. By default they spin for
-# milliseconds, and where another process wants a core, they keep it from the very thread that they wait for.
-_WAITING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "3000"}
-# torch keeps a bf16 kernel for each shape that it meets. Ours never repeat, and they add up to gigabytes.
-_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
-
-
 def tune_process() -> None:
-    """What the user has set stays."""
+    """Make torch faster on a CPU, which must be done before it is imported. What the user has set stays."""
     for settings in (_WAITING, _KERNELS):
         if not settings.keys() & os.environ.keys():
             os.environ.update(settings)

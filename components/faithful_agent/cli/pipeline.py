@@ -11,6 +11,8 @@ from faithful_agent.core.workspace import paths
 
 _Runner = Annotated[str | None, typer.Option(metavar="local|docker", help="Where stages run. [default: local]")]
 
+stack = typer.Typer(help="The image, and the services of docker/compose.yaml.", no_args_is_help=True)
+
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
@@ -44,7 +46,8 @@ def check(runner: _Runner = None) -> None:
     problems = []
     for finding in findings(load_params(paths.PARAMS), chosen_runner(runner)):
         print(f"{'PROBLEM' if finding.is_problem else 'ok':8} {finding.subject:11} {finding.text}", flush=True)
-        problems += [finding.subject] * finding.is_problem
+        if finding.is_problem:
+            problems.append(finding.subject)
     if problems:
         raise InputError(f"a run would fail on: {', '.join(problems)}")
 
@@ -94,6 +97,23 @@ def ablate(
     print(f"The table, its plot and every run's figures are in {paths.ABLATION}/")
 
 
+def erase(
+    episodes: Annotated[list[str], typer.Argument(metavar="EPISODE...", help="Ids such as log/order-17.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+) -> None:
+    """After retraining without these episodes, delete what MLflow, DVC and the caches still hold of them."""
+    from faithful_agent.core.settings.params import load_params
+    from faithful_agent.pipeline.flows import erasing
+
+    def confirm(plan: str) -> None:
+        print(plan)
+        if not yes:
+            typer.confirm("This cannot be undone. Go on?", abort=True)
+
+    erasing.erase(episodes, load_params(paths.PARAMS), confirm)
+    print("Erased. Other clones, exports, audits and your buckets' old object versions are yours to clear.")
+
+
 def devices() -> None:
     """Print what training would run on. `check` calls this."""
     from faithful_agent.core.settings.params import load_params
@@ -102,11 +122,6 @@ def devices() -> None:
 
     leave_to_container(["devices"], load_params(paths.PARAMS), gpu=True)
     print_json(vars(Devices.here()))
-
-
-# Commands on the image and the services.
-
-stack = typer.Typer(help="The image, and the services of docker/compose.yaml.", no_args_is_help=True)
 
 
 @stack.command()

@@ -1,4 +1,7 @@
-"""Work on all cores, or on several threads, with results in order and few items in flight."""
+"""Work on all cores, or on several threads, with results in order and few items in flight.
+
+joblib's generators run ahead of a slow reader without bound, so the pools are the standard library's.
+"""
 
 import multiprocessing
 import os
@@ -9,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -36,7 +40,7 @@ def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item], workers:
             spawning = multiprocessing.get_context("spawn")
             pool = ProcessPoolExecutor(workers, spawning, _start_worker, (plugins.loaded_files(),))
             try:
-                yield from _in_order(pool, work, chain([item], items), _AHEAD * workers)
+                yield from _in_order(pool, partial(_in_worker, work), chain([item], items), _AHEAD * workers)
             except BrokenProcessPool:
                 raise TransientError("a worker died, perhaps for want of memory; lower runtime.workers") from None
             return
@@ -60,6 +64,11 @@ def _in_order(pool: Executor, work: Callable[[Item], Result], items: Iterable[It
     finally:
         # A process may still write into a folder that the caller is about to remove. A thread may be asleep for long.
         pool.shutdown(wait=isinstance(pool, ProcessPoolExecutor), cancel_futures=True)
+
+
+def _in_worker(work: Callable[[Item], Result], item: Item) -> Result:
+    with plugins.exits_refused():  # the parent would get the exit without its traceback, and take it for its own
+        return work(item)
 
 
 def _start_worker(plugin_files: list[str]) -> None:

@@ -5,6 +5,7 @@ import os
 import pkgutil
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +22,20 @@ from faithful_agent.core.errors import InputError
 
 PluginKind = Literal["trap", "reward", "estimator", "reader", "dialect"]
 _RESERVED = ("all", "continued_sft")  # a row of the report, and a preset that is no estimator
+
+GROUP = "faithful_agent"
+# For a container, whose image lacks the host's plug-ins: as JSON, where each entry point's package lies.
+MOUNTED = "FAITHFUL_AGENT_PLUGINS"
+
+# Each module of these packages registers the plug-in of its own name, and is imported only when that is needed.
+_PACKAGES: dict[PluginKind, str] = {
+    "trap": "method.traps.families",
+    "reader": "data.readers",
+    "dialect": "core.dialects",
+}
+# These modules register all of their kind, and are quick to import.
+_MODULES: dict[PluginKind, str] = {"reward": "method.reward.terms", "estimator": "method.advantages"}
+_files: dict[str, tuple[Path, bytes]] = {}  # by the name in `plugins:`, where each lay and what it held
 
 
 @dataclass(frozen=True)
@@ -44,23 +60,6 @@ def register(kind: PluginKind, name: str, source: Callable[..., Any], build: Cal
     if taken := REGISTERED.get((kind, name)):
         raise InputError(f"the {kind} {name!r} is registered already, by {taken.module}; rename one of them")
     REGISTERED[kind, name] = Plugin(kind, name, source, build)
-
-
-# Finding plug-ins: ours by their file's name, others by an entry point or by `plugins:` in params.yaml.
-
-GROUP = "faithful_agent"
-# For a container, whose image lacks the host's plug-ins: as JSON, where each entry point's package lies.
-MOUNTED = "FAITHFUL_AGENT_PLUGINS"
-
-# Each module of these packages registers the plug-in of its own name, and is imported only when that is needed.
-_PACKAGES: dict[PluginKind, str] = {
-    "trap": "method.traps.families",
-    "reader": "data.readers",
-    "dialect": "core.dialects",
-}
-# These modules register all of their kind, and are quick to import.
-_MODULES: dict[PluginKind, str] = {"reward": "method.reward.terms", "estimator": "method.advantages"}
-_files: dict[str, tuple[Path, bytes]] = {}  # by the name in `plugins:`, where each lay and what it held
 
 
 def load(files: Iterable[str] = ()) -> None:
@@ -137,6 +136,26 @@ def execute(module: str, path: Path) -> None:
     if spec := spec_from_file_location(module, file, submodule_search_locations=[str(path)] if path.is_dir() else None):
         sys.modules[module] = loaded = module_from_spec(spec)
         exec(compile(file.read_bytes() if file.exists() else b"", file, "exec"), vars(loaded))
+
+
+@contextmanager
+def exits_refused() -> Iterator[None]:
+    """`sys.exit` in someone else's code is an error, so that work which it cut short never passes for done.
+
+    Our own exits, such as that on SIGTERM, go through, whatever code they interrupt.
+    """
+    try:
+        yield
+    except SystemExit as stop:
+        frames = list(traceback.walk_tb(stop.__traceback__))
+        foreign = list(takewhile(lambda each: not is_ours(each[0].f_globals.get("__name__", "")), reversed(frames)))
+        if not foreign:
+            raise
+        frame, line = foreign[-1]
+        raise InputError(
+            f"{frame.f_code.co_filename}, line {line}: {frame.f_code.co_name} ended the program by "
+            f"sys.exit({stop.code!r}); a plug-in must return its result, or raise an exception"
+        ) from None
 
 
 def _file_of(plugin: Plugin) -> Path:

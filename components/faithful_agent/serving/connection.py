@@ -41,6 +41,11 @@ def connect(runtime: Runtime, create: bool = True) -> mlflow.MlflowClient:
         os.environ.setdefault(name, value)
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     mlflow.set_tracking_uri(configured_uri(runtime) or f"sqlite:///{DATABASE.absolute()}")
+    if mlflow.get_registry_uri().startswith("databricks-uc"):  # said now, and not by `register` after days of training
+        raise InputError(
+            "Databricks' Unity Catalog refuses tags with `/` or `.` in their names, which a version needs; set "
+            "MLFLOW_REGISTRY_URI to `databricks` for the workspace's own registry, or to another MLflow"
+        )
     return patiently(mlflow.MlflowClient, runtime)
 
 

@@ -30,7 +30,7 @@ _CHECKPOINT, _PLUGINS = "checkpoint", "plugins"
 _TIMEOUT, _MLFLOWS_SECONDS = "MLFLOW_HTTP_REQUEST_TIMEOUT", 120
 _STORED_BYTES_PER_SECOND = 5e6  # by a slow server
 
-_NEEDED = ("mlflow", "peft", "pillow", "pydantic", "torch", "torchvision", "transformers")
+_NEEDED = ("lazy-loader", "mlflow", "peft", "pillow", "pydantic", "torch", "torchvision", "transformers")
 _SIGNATURE = ModelSignature(
     Schema(
         [
@@ -91,11 +91,11 @@ def checkpoint_in(data: Path) -> Iterator[Path]:
         yield data / _CHECKPOINT
 
 
-# A dialect's plug-in travels with a registered model, which is then asked as it was trained wherever it goes.
-
-
 def carry(dialect: str, folder: Path) -> dict[str, str] | None:
-    """Copy its file or its whole package into the folder, and say what `using` will need. Ours need no carrying."""
+    """Copy a dialect's file or whole package into the folder, and say what `using` will need. Ours need no carrying.
+
+    So a registered model is asked as it was trained, wherever it goes.
+    """
     module = plugins.module_of("dialect", dialect)
     if plugins.is_ours(module):
         return None

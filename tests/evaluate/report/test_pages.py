@@ -123,7 +123,8 @@ def test_the_report_says_why_and_its_filters_work(visit, report):
         ("all, behind the guard", "0"),
         ("removal", "3"),
     ]
-    assert page.locator(".plots polyline").count() == 2
+    assert page.locator(".plots figcaption").all_inner_texts() == ["RFT reward, by step", "Advantage collapse, by step"]
+    assert "flat groups" in page.locator(".plots text").all_text_contents()
     assert len(shown(page)) == 6
     page.select_option("[data-key=outcome]", "broken by rft")
     assert shown(page) == ["occlusion control", "removal control"]
@@ -230,6 +231,7 @@ def test_the_data_card(reviewed, section, row):
     assert row in (reviewed / "card.md").read_text().partition(f"## {section}")[2].partition("##")[0]
 
 
+@pytest.mark.slow
 def test_ten_thousand_steps_with_long_answers_and_noisy_screens_stay_under_20_mb(tmp_path):
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (640, 640, 3), dtype=np.uint8))
 

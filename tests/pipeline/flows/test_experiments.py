@@ -8,16 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from faithful_agent.core.errors import InputError
+from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.locks import exclusive
 from faithful_agent.pipeline.flows import dvc, experiments
+from faithful_agent.pipeline.tracking.lineage import _commit_tags
 from tests.builders import ROOT
 
 PIPELINE = "stages: {only: {cmd: 'echo started $$; cp params.yaml out; sleep ${pause}', params: [pause], outs: [out]}}"
 EDITED = "pause: 0.2  # not committed\n"
 PARENT = """
-from faithful_agent.operations.retraining.experiments import experiment
+from faithful_agent.pipeline.flows.experiments import experiment
 with experiment("trial", {"pause": 600}, "only", "local", lambda line: print(line, flush=True)): pass
 """
 
@@ -34,7 +35,7 @@ def standing():
 def repository(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / ".git/site"))
-    monkeypatch.setattr(dvc, "restore", lambda stages: None)  # this pipeline has none of them
+    monkeypatch.setattr(experiments, "_REMADE", ["only"])
     for name in (f"GIT_{who}_{what}" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")):
         monkeypatch.setenv(name, "test")
     run("git", "init", "--initial-branch", "ours")
@@ -46,6 +47,7 @@ def repository(tmp_path, monkeypatch):
     Path("params.yaml").write_text(EDITED)
 
 
+@pytest.mark.slow
 def test_a_stopped_experiment_leaves_git_as_it_was_and_spares_another_commits():
     with experiments.experiment("trial", {"pause": 0}, "only", "local", print):
         assert Path("out").read_text().startswith("pause: 0 ")
@@ -62,6 +64,7 @@ def test_a_stopped_experiment_leaves_git_as_it_was_and_spares_another_commits():
     assert (refs.count("/trial"), "EXEC_MERGE" in refs) == (1, False)
 
 
+@pytest.mark.slow
 def test_a_killed_experiment_is_undone_unless_the_user_has_edited_since():
     with subprocess.Popen([sys.executable, "-c", PARENT], stdout=subprocess.PIPE, text=True) as parent:
         stage = next(int(line.split()[1]) for line in parent.stdout if line.startswith("started"))
@@ -72,7 +75,7 @@ def test_a_killed_experiment_is_undone_unless_the_user_has_edited_since():
     assert (branch, "600" in left) == ("", True)
 
     Path("params.yaml").write_text(f"{left}mine: 1\n")
-    with pytest.raises(InputError, match="an ablation was killed, and the workspace has changed since"):
+    with pytest.raises(InputError, match="an ablation was cut short, and the workspace has changed since"):
         experiments.recover(print)
     assert "mine" in Path("params.yaml").read_text()
 
@@ -84,6 +87,33 @@ def test_a_killed_experiment_is_undone_unless_the_user_has_edited_since():
         assert Path("out").read_text().startswith("pause: 0 ")
 
 
+def test_where_git_fails_the_backup_stays_and_a_second_try_does_not_replace_it(monkeypatch):
+    def variant(*_):
+        Path("params.yaml").write_text("pause: 0\n")
+        run("git", "add", "params.yaml")
+        Path(".git/index.lock").touch()  # as an editor's git does
+
+    monkeypatch.setattr(dvc, "run", variant)
+    for _ in range(2):
+        with (
+            pytest.raises(TransientError, match=r"`git read-tree` failed.*index\.lock"),
+            experiments.experiment("trial", {"pause": 0}, "only", "local", print),
+        ):
+            pass
+        assert (paths.BEFORE_EXPERIMENT / "params.yaml").read_text() == EDITED
+    Path(".git/index.lock").unlink()
+    experiments.recover(print)
+    assert (standing(), paths.BEFORE_EXPERIMENT.exists()) == (("ours\n", "", EDITED), False)
+
+
+def test_lineage_says_clean_only_where_git_did():
+    assert _commit_tags() == {"git_commit": run("git", "rev-parse", "HEAD").strip(), "git_dirty": "true"}
+    run("git", "commit", "--all", "-m", "Second")
+    assert _commit_tags()["git_dirty"] == "false"
+    Path(".git/index").write_text("damaged")
+    assert _commit_tags() == {"git_commit": "unknown", "git_dirty": "unknown"}
+
+
 def test_what_a_killed_ablation_left_is_not_taken_for_the_users_recipe(command):
     Path("params.yaml").write_text(
         (ROOT / "params.yaml").read_text().replace("HuggingFaceTB/SmolVLM-256M-Instruct", "tiny-random")
@@ -93,4 +123,4 @@ def test_what_a_killed_ablation_left_is_not_taken_for_the_users_recipe(command):
         assert command("stage", "fingerprint")[0] == 0
     for stage in ("fingerprint", "rft"):  # `dvc repro --downstream` starts anywhere
         code, _, said = command("stage", stage)
-        assert (code, "an ablation was killed here" in said) == (2, True)
+        assert (code, "an ablation was cut short here" in said) == (2, True)

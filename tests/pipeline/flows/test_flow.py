@@ -12,6 +12,8 @@ from ruamel.yaml import YAML
 from faithful_agent.core.errors import InputError, TransientError
 from tests.smoke import Workspace
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):

@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 from tests.smoke import NAME, Workspace, eventually
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_flow_its_stage_and_its_temporary_server(tmp_path):
     workspace = Workspace(tmp_path)
     YAML().dump({"stages": {"long": {"cmd": "flock held sleep 600"}}}, workspace.folder / "dvc.yaml")

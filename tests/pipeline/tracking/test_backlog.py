@@ -5,9 +5,11 @@ import pytest
 import requests
 from filelock import FileLock
 
-from faithful_agent.core.errors import TransientError
+from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.outages import wait_out
+from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.pipeline.tracking.backlog import Backlog, deliver_leftovers
+from faithful_agent.serving.connection import connect
 
 
 class Down:
@@ -73,3 +75,10 @@ def test_a_service_that_stays_down_is_named_without_its_password():
     with pytest.raises(TransientError, match=r"^MLflow at http://mlflow has not answered") as failure:
         wait_out(lambda: Down().ask, "MLflow at http://me:hunter22@mlflow", lambda error: True, 0.01)
     assert "hunter22" not in str(failure.value)
+
+
+def test_a_registry_that_would_refuse_the_version_is_named_before_any_work(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'mlflow.db'}")
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", "databricks-uc")
+    with pytest.raises(InputError, match="Unity Catalog"):
+        connect(Runtime())

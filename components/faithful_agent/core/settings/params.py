@@ -1,4 +1,4 @@
-"""params.yaml as a whole."""
+"""params.yaml as a whole, and reading YAML as DVC does."""
 
 import re
 from collections.abc import Set
@@ -23,6 +23,9 @@ from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.settings.runtime import Promote, Retrain, Runtime
 from faithful_agent.core.settings.section import Section, check, problems
 from faithful_agent.core.settings.sft import Sft
+
+_DEEPEST, _MOST_VALUES = 50, 200_000
+_DATE = re.compile(r"\d{4}-\d\d?-\d\d?")
 
 
 class _Plugins(BaseModel):
@@ -91,12 +94,6 @@ def ambient_params(path: Path) -> Params:
     """For commands that work anywhere: the workspace's parameters inside one, the defaults outside."""
     is_ours = path.exists() and "ingest" in read_yaml(path)
     return load_params(path) if is_ours else Params()
-
-
-# Reading params.yaml, profiles and dvc.yaml.
-
-_DEEPEST, _MOST_VALUES = 50, 200_000
-_DATE = re.compile(r"\d{4}-\d\d?-\d\d?")
 
 
 def read_yaml(path: Path) -> Any:

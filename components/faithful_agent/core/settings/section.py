@@ -44,6 +44,8 @@ PositiveCount = Annotated[int, BeforeValidator(_no_switch), Field(gt=0)]
 Amount = Annotated[float, BeforeValidator(_no_switch), Field(ge=0)]
 PositiveAmount = Annotated[float, BeforeValidator(_no_switch), Field(gt=0)]
 Fraction = Annotated[float, BeforeValidator(_no_switch), Field(ge=0, le=1)]
+# By the plug-in's name. They are its function's keyword-only parameters, and are checked as a section's keys are.
+PluginSettings = dict[str, dict[str, Any]]
 
 
 class Section(BaseModel):
@@ -67,11 +69,6 @@ def problems(error: ValidationError, *within: str) -> str:
         f"{'.'.join(map(str, (*within, *each['loc']))) or 'top level'}: {each['msg'].removeprefix('Value error, ')}"
         for each in error.errors()
     )
-
-
-# A plug-in's settings are its function's keyword-only parameters, and are checked as a section's keys are.
-
-PluginSettings = dict[str, dict[str, Any]]  # by the plug-in's name
 
 
 def configured(kind: PluginKind, name: str, given: Mapping[str, Mapping[str, Any]] | None = None) -> Any:

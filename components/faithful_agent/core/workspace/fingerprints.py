@@ -10,7 +10,6 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 from faithful_agent.core import plugins
-from faithful_agent.core.exports import HOMES
 from faithful_agent.core.plugins import PluginKind
 from faithful_agent.core.store.files import digest
 
@@ -37,11 +36,18 @@ _LIBRARIES = {
     "onnxruntime": ("onnxruntime",),
     "peft": ("peft",),
     "pyarrow": ("pyarrow",),
+    "rapidfuzz": ("rapidfuzz",),
     "rapidocr": ("rapidocr",),
     "torch": ("torch",),
     "transformers": ("transformers", "tokenizers", "torchvision"),
 }
-_PUBLIC = {f"{_PACKAGE}.{name}": home for name, home in HOMES.items()}
+# The module that defines each public name.
+_PUBLIC = {
+    f"{_PACKAGE}.{alias.name}": f"{_PACKAGE}.{line.module}"
+    for line in ast.parse((_ROOT / _PACKAGE / "__init__.pyi").read_bytes()).body
+    if isinstance(line, ast.ImportFrom)
+    for alias in line.names
+}
 _distributions = cache(packages_distributions)
 
 

@@ -39,9 +39,6 @@ def copy_template(names: Iterable[str], folder: Path) -> None:
             shutil.copyfile(TEMPLATE / name, folder / name)
 
 
-# A new workspace, made from the same files as the project's own checkout.
-
-
 def create_workspace(folder: Path, profile: str) -> None:
     if not is_vacant(folder):
         raise InputError(f"{folder} exists and is not an empty folder; name a new one")

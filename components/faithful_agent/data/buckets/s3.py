@@ -1,7 +1,6 @@
 """A source in S3."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -43,13 +42,9 @@ class S3Source(BucketSource):
         self._ask(fetch)
 
     def listing(self, prefix: str) -> Iterator[Object]:
-        query = {"Bucket": self.bucket, "Prefix": prefix}
-        while True:
-            page = self._ask(partial(self._client.list_objects_v2, **query))
-            yield from (Object(each["Key"], each["ETag"].strip('"'), each["Size"]) for each in page.get("Contents", []))
-            if not page.get("IsTruncated"):
-                return
-            query["ContinuationToken"] = page["NextContinuationToken"]
+        pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
+        listed = self._ask(pages.build_full_result).get("Contents", [])
+        return (Object(each["Key"], each["ETag"].strip('"'), each["Size"]) for each in listed)
 
     def _ask(self, call: Callable[[], T]) -> T:
         try:

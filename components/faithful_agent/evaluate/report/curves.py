@@ -1,12 +1,23 @@
-"""Learning curves, as coordinates for the report's SVG."""
+"""Learning curves, drawn for the report."""
 
 import csv
+import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 330, 10, 160  # of the drawing area; see templates/run.html
+from markupsafe import Markup
+
+# What is drawn in one of these takes that colour of the page, which follows the reader's light or dark scheme.
+_FAINT, _RULE, _SERIES = "#0000fa", "#0000fb", ("#000001", "#000002", "#000003", "#000004")
+_PAGE_COLOURS = {_FAINT: "faint", _RULE: "rule", **{each: f"series{(n + 1) % 4}" for n, each in enumerate(_SERIES)}}
+_STYLE: Any = {
+    **{"svg.fonttype": "none", "font.size": 8, "legend.frameon": False, "xtick.major.size": 0, "ytick.major.size": 0},
+    **dict.fromkeys(("text.color", "xtick.color", "ytick.color"), _FAINT),
+    **dict.fromkeys(("axes.edgecolor", "grid.color"), _RULE),
+    **{f"axes.spines.{side}": False for side in ("left", "right", "top")},
+}
 _MOST_POINTS = 200
 _HISTOGRAM = "advantage_histogram/"
 _VALIDATION = [f"validation/{kind}_sr" for kind in ("trap", "general", "control")]
@@ -25,25 +36,15 @@ Rows = Sequence[Mapping[str, float]]
 Series = Sequence[tuple[float, float]]
 
 
-@dataclass(frozen=True)
-class Plot:
-    title: str
-    lines: dict[str, Series]
-    x_ticks: dict[str, float]
-    y_ticks: dict[str, float]
-
-
-def plots(files: Mapping[str, Path]) -> list[Plot]:
+def plots(files: Mapping[str, Path]) -> dict[str, Markup]:
+    """SVG elements, by title."""
     curves = {stage: _read(file) for stage, file in files.items() if file.exists()}
-    found = []
+    found = {}
     for stage, title, columns, are_shares in _PLOTS:
-        rows = curves.get(stage, [])
-        lines = {name.removeprefix("validation/"): _series(rows, name) for name in columns}
-        if lines := {name: points for name, points in lines.items() if points}:
-            last = rows[-1]["step"]
-            ticks = {f"{step:g}": step for step in (0, last // 2, last)}
-            found.append(_plot(f"{title}, by step", lines, ticks, are_shares))
-    return found + _histogram([row for row in curves.get("rft", []) if row["step"]])
+        lines = {name.removeprefix("validation/"): _series(curves.get(stage, []), name) for name in columns}
+        if any(lines.values()):
+            found[f"{title}, by step"] = _drawn(title, lines, are_shares)
+    return found | _histogram([row for row in curves.get("rft", []) if row["step"]])
 
 
 def rewards_by_family(file: Path) -> dict[str, tuple[int, float | None, float | None]]:
@@ -80,28 +81,43 @@ def _series(rows: Rows, column: str) -> Series:
     return [(fmean(x for x, _ in stretch), fmean(y for _, y in stretch)) for stretch in stretches]
 
 
-def _histogram(rows: Rows) -> list[Plot]:
+def _histogram(rows: Rows) -> dict[str, Markup]:
     bins = [name for name in (rows[0] if rows else ()) if name.startswith(_HISTOGRAM)]
     if not bins:
-        return []
+        return {}
     parts = dict(zip(("first third of RFT", "last third"), _thirds(rows), strict=True))
     lines = {
         name: [(at + 0.5, fmean(row[b] for row in part)) for at, b in enumerate(bins)] for name, part in parts.items()
     }
-    edges = {name.removeprefix(_HISTOGRAM).partition("_")[0]: at for at, name in enumerate(bins)}
-    return [_plot("Share of advantages in each range", lines, {**edges, "inf": len(bins)}, are_shares=True)]
+    edges = [*(name.removeprefix(_HISTOGRAM).partition("_")[0] for name in bins), "inf"]
+    return {"Share of advantages in each range": _drawn("advantages", lines, are_shares=True, edges=edges)}
 
 
-def _plot(title: str, lines: Mapping[str, Series], x_ticks: Mapping[str, float], are_shares: bool) -> Plot:
-    highest = max(y for points in lines.values() for _, y in points)
-    top, width = 1 if 0.2 < highest <= 1 else highest or 1, max(x_ticks.values())
+def _drawn(name: str, lines: Mapping[str, Series], are_shares: bool, edges: Sequence[str] = ()) -> Markup:
+    import matplotlib.style  # here, since an audit's page has no curves
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-    def across(x: float) -> float:
-        return round(_LEFT + (_RIGHT - _LEFT) * x / width, 1)
-
-    def up(y: float) -> float:
-        return round(_BOTTOM + (_TOP - _BOTTOM) * y / top, 1)
-
-    placed: dict[str, Series] = {name: [(across(x), up(y)) for x, y in points] for name, points in lines.items()}
-    y_ticks = {f"{100 * y:.3g}%" if are_shares else f"{y:.2g}": up(y) for y in (0, top / 2, top)}
-    return Plot(title, placed, {label: across(x) for label, x in x_ticks.items()}, y_ticks)
+    svg = io.StringIO()
+    with matplotlib.style.context(["default", _STYLE, {"svg.hashsalt": name}]):
+        figure = Figure((3.7, 2.3))
+        axes = figure.add_axes((0.13, 0.25, 0.84, 0.68))
+        for (label, points), colour in zip(lines.items(), _SERIES, strict=False):
+            if points:
+                marker = "." if len(points) < 20 else ""
+                axes.plot(*zip(*points, strict=True), color=colour, marker=marker, label=label.replace("_", " "))
+        axes.set_ylim(bottom=min(0, axes.dataLim.y0))
+        axes.grid(axis="y")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        if edges:
+            axes.set_xticks(range(len(edges)), edges)
+        if are_shares:
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        figure.legend(loc="lower center", ncols=2)
+        figure.savefig(
+            svg, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    text = svg.getvalue()
+    for colour, variable in _PAGE_COLOURS.items():
+        text = text.replace(colour, f"var(--{variable})")
+    return Markup(text[text.index("<svg") :])

@@ -68,7 +68,9 @@ def data_card(datasets: tuple[Path, ...], thoughts: Mapping[str, int], mask: Mas
 
     ingested, *made = map(DATASET.read, datasets)
     kept_out = {name: ingested["counts"].get(name, 0) for name in _EPISODES_KEPT_OUT}
-    kept_out |= {f"bad record: {_code(mask.text(cause))}": count for cause, count in ingested.get("set_aside", {}).items()}
+    kept_out |= {
+        f"bad record: {_code(mask.text(cause))}": count for cause, count in ingested.get("set_aside", {}).items()
+    }
     kept_out |= Counter(f"{reason} steps" for reason in left_out(*datasets).values())
     skipped = {reason: count for manifest in made for reason, count in manifest["skipped"].items()}
     empty = empty_families(datasets, read_steps(*datasets, split="test", outline=True)).values()

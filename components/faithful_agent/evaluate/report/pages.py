@@ -71,5 +71,7 @@ def write_page(path: Path, template: str, pictures: Pictures, **content: object)
     # The page's policy lets this one script run, and nothing be fetched.
     script = (_TEMPLATES / "filters.js").read_text(encoding="utf-8")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    text = pages.get_template(template).render(script=script, script_hash=script_hash, pictures=pictures.encoded, **content)
+    text = pages.get_template(template).render(
+        script=script, script_hash=script_hash, pictures=pictures.encoded, **content
+    )
     write_bytes(path, text.encode(errors="replace"))

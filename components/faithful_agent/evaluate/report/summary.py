@@ -84,8 +84,7 @@ def headline_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
         row("general_sr", last["general_steps"]),
         row("control_sr", last["control_steps"]),
         row("blind_action"),
-        row("paired_blind_action", title="  where right unedited"),
-        row("held_back"),
+        *([] if AGENT in metrics else [row("paired_blind_action", title="  where right unedited"), row("held_back")]),
         row("over_abstention"),
         row("unparseable"),
     ]

@@ -1,21 +1,25 @@
 """DVC as the flow uses it: its graph, one stage at a time, and its remote."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 from dvc.exceptions import DvcException
+from dvc.lock import LockError
 from dvc.repo import Repo
 from dvc.stage import PipelineStage
 
 from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.outages import wait_out
 from faithful_agent.pipeline.runners import choice
-from faithful_agent.pipeline.runners.process import Finished, Log, run_process
+from faithful_agent.pipeline.runners.process import Log, run_process
 
-# DVC tells the cause only in words.
+_HINTS = ("To track the changes", "To enable auto staging", "Use `dvc push`", "\tgit ", "\tdvc ")
+# DVC tells a stage's exit code and the cause of a failed transfer only in words, also in its API's exceptions.
+_BAD_INPUT = re.compile(r"exited with 2$", re.MULTILINE)
 _OUTAGE = re.compile(r"connect|time(d )?out|unavailable|internal ?(server )?error|bad gateway", re.IGNORECASE)
 
 
@@ -26,12 +30,21 @@ class Pipeline:
     remote: str | None
 
 
-def read_pipeline() -> Pipeline:
+@contextmanager
+def opened() -> Iterator[Repo]:
+    """For what is quick and local. A stage or a transfer gets a process, which a timeout can end."""
     try:
         with Repo() as repo:
-            graph, remote = repo.index.graph, repo.config["core"].get("remote")
+            yield repo
+    except LockError as error:
+        raise TransientError(f"another DVC command is at work here: {error}") from None
     except DvcException as error:
-        raise InputError(f"DVC cannot read this workspace: {error}") from None
+        raise InputError(f"DVC cannot use this workspace: {error}") from None
+
+
+def read_pipeline() -> Pipeline:
+    with opened() as repo:
+        graph, remote = repo.index.graph, repo.config["core"].get("remote")
     stages = [stage for stage in graph if Path(stage.path).is_relative_to(Path.cwd())]
     needs = {stage.addressing: [needed.addressing for needed in graph.successors(stage)] for stage in stages}
     outputs = [Path(out.fs_path) for stage in stages for out in stage.outs if out.use_cache]
@@ -42,42 +55,40 @@ def read_pipeline() -> Pipeline:
 
 
 def reproduce(stage: str, runner: str, log: Log, force: bool = False) -> bool:
-    """Bring one stage up to date, and say whether it had to run."""
-    done = run(stage, ["dvc", "repro", "--single-item", *(["--force"] if force else []), stage], runner, log)
-    return any(line.startswith("Running stage") for line in done.first_lines)
+    """Bring one stage up to date, and say whether it was out of date."""
+    with opened() as repo:
+        if not (force or repo.status(stage)):
+            return False
+    run(stage, ["dvc", "repro", "--single-item", *(["--force"] if force else []), stage], runner, log)
+    return True
 
 
 def reproduce_up_to(stages: Sequence[str], runner: str, log: Log) -> None:
     run(", ".join(stages), ["dvc", "repro", *stages], runner, log)
 
 
-def restore(stages: Sequence[str]) -> None:
-    """Give these stages the outputs that dvc.lock names, or none."""
-    for stage in stages:
-        run_process(["dvc", "checkout", "--force", "--allow-missing", "--quiet", stage], lambda line: None, {})
+def restore(targets: Sequence[str]) -> None:
+    """Give these stages or outputs what dvc.lock names, or nothing where the cache lacks it."""
+    with opened() as repo:
+        repo.checkout(list(targets), force=True, allow_missing=True)
 
 
-def run(title: str, command: Sequence[str], runner: str, log: Log) -> Finished:
+def run(title: str, command: Sequence[str], runner: str, log: Log) -> None:
     def log_news(line: str) -> None:
-        if not line.startswith(
-            ("To track the changes", "To enable auto staging", "Use `dvc push`", "\tgit ", "\tdvc ")
-        ):
+        if not line.startswith(_HINTS):
             log(line)
 
     done = run_process(command, log_news, {choice.VARIABLE: runner})
     if done.code:
-        # DVC has one exit code for every failure, and tells the stage's own only in words.
-        is_bad_input = re.search(r"exited with 2$", "\n".join(done.last_lines), re.MULTILINE)
+        is_bad_input = _BAD_INPUT.search("\n".join(done.last_lines))
         raise (InputError if is_bad_input else TransientError)(f"{title}: {done.complaint}")
-    return done
 
 
 def pull(pipeline: Pipeline, outage_seconds: float, log: Log) -> None:
     """Fetch what dvc.lock names, and put in place only what is absent: a plain pull would refuse or undo local work."""
     _transfer("fetch", pipeline, outage_seconds, log)
     if absent := [str(output) for output in pipeline.outputs if not output.exists()]:
-        # What cannot be had is made again by its stage, so this may fail.
-        run_process(["dvc", "checkout", "--allow-missing", "--quiet", *absent], lambda line: None, {})
+        restore(absent)  # what cannot be had is made again by its stage
 
 
 def push(pipeline: Pipeline, outage_seconds: float, log: Log) -> None:

@@ -31,7 +31,8 @@ class Retraining:
     """A retraining of the workspace in the working directory. An argument left at None comes from params.yaml.
 
     Inside `with`, run the jobs in order and then report the ending. Until the block ends well the verdict counts as
-    unreported, so a run that dies after registering is made good by the next.
+    unreported, so the next run tells it and promotes, as it does after a plain `dvc repro`. Only a run that has itself
+    judged a model ends in Registered or Rejected.
     """
 
     def __init__(
@@ -92,12 +93,9 @@ class Retraining:
             return Ending(
                 "Failed", message, ending_page("Failed", message, link if link != self._earlier_link else None)
             )
-        if not self._held_back:
-            self._reported = novelty.current_inputs(self._params)
-        if self._held_back or not self._has_news:
-            message = self._held_back or "Nothing has changed since the last verdict."
-            return Ending("NothingNew", message, ending_page("Nothing new", message))
-
+        if self._held_back:
+            return Ending("NothingNew", self._held_back, ending_page("Nothing new", self._held_back))
+        self._reported = novelty.current_inputs(self._params)
         gate, metrics = (json.loads(file.read_bytes()) for file in (paths.GATE, paths.METRICS))
         if gate["passed"]:
             name = "Registered"
@@ -108,6 +106,10 @@ class Retraining:
             message = (
                 f"The gate refused the model on {', '.join(c['name'] for c in gate['checks'] if not c['passed'])}."
             )
+        if not self._has_judged:
+            told = f" No flow had reported it: {message}" if self._has_news else ""
+            message = f"Nothing has changed since the last verdict.{told}"
+            return Ending("NothingNew", message, ending_page("Nothing new", message))
         page = ending_page(name, message, link, metrics, gate["checks"], verdict_notes(gate), gate.get("causes", ()))
         return Ending(name, message, page)
 

@@ -13,6 +13,7 @@ from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.settings.params import Params, load_params, validate_params
 from faithful_agent.core.settings.rft import CONTINUED_SFT, Rft
 from faithful_agent.core.workspace import paths
+from faithful_agent.core.workspace.git import head
 from faithful_agent.pipeline.flows import experiments
 
 Changes = dict[str, object]  # by dotted key of the `rft` section
@@ -41,7 +42,7 @@ def read_variants(given: Sequence[str] | None) -> dict[str, Changes]:
             _validate(changes)
             if variants.setdefault(_name(text), changes) != changes:
                 raise InputError(f"it would share the name {_name(text)} with another; spell one of them differently")
-    if not experiments.head():
+    if not head():
         raise InputError("DVC's experiments need a commit to start from; run `git commit` here first")
     return variants
 

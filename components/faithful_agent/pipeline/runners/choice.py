@@ -41,11 +41,8 @@ def wants_gpu(stage: str) -> bool:
     return isinstance(meta, dict) and meta.get("gpu") is True
 
 
-# Have models scored by a process of its own, so that it can be a container with GPUs and gives its memory back.
-
-
 def rescored(refs: Sequence[str], runner: str, log: Log) -> list[dict[str, ParsedAnswer]]:
-    """Each model's answers, by test step."""
+    """Each model's answers, by test step. They come from another process, which can be a container with GPUs."""
     paths.STATE.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=paths.STATE) as scratch:
         out = Path(scratch, "scores.json")

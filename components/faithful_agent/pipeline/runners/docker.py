@@ -29,6 +29,7 @@ from faithful_agent.pipeline.runners.lifeline import GRACE_SECONDS
 WORKSPACE_LABEL = "faithful-agent.workspace"
 COMMAND_LABEL = "faithful-agent.command"
 
+_KILLED = 137
 _STACK_NETWORK = "FAITHFUL_AGENT_NETWORK"
 _DRIVERS = (Path("/proc/driver/nvidia"), Path("/dev/dxg"))  # the second is WSL's
 _PASSED_ON = ("AWS_", "FAITHFUL_AGENT_", "HF_", "MLFLOW_", "NCCL_", "OMP_", "PYTORCH_", "DO_NOT_TRACK")
@@ -138,11 +139,6 @@ def _local_sources(params: Params) -> list[Path]:
 
 def _absolute(path: Path | str) -> str:
     return os.path.normpath(Path(path).expanduser().absolute())
-
-
-# Run one command in a container of its own, which ends when this process does.
-
-_KILLED = 137
 
 
 def engine() -> Any:

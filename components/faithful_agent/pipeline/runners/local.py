@@ -1,6 +1,7 @@
 """Run one stage in this process, inside an MLflow run, and one at a time."""
 
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.plugins import exits_refused
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.locks import exclusive, is_held
@@ -15,7 +16,7 @@ def check_stage(name: str) -> None:
 
 
 def run_stage(name: str, params: Params) -> None:
-    _check_no_ablation_was_killed()
+    _check_no_ablation_is_left()
     # DVC's own lock goes with DVC's process, and a stage whose DVC was killed may still be cleaning up.
     with exclusive(paths.LOCKS / name, f"another run of {name}"):
         _track(name, params)
@@ -28,7 +29,7 @@ def _track(name: str, params: Params) -> None:
         fingerprint.run(params, paths.EXCLUDED, paths.FINGERPRINTS, paths.RUN_ID)
         return
 
-    from faithful_agent.pipeline.tracking.lineage import tag_output
+    from faithful_agent.pipeline.tracking.lineage import record_episodes, tag_dataset, tag_output
     from faithful_agent.pipeline.tracking.parent import attach_rollouts, recipe_tags
     from faithful_agent.pipeline.tracking.runs import stage_run
     from faithful_agent.pipeline.wiring import call_stage
@@ -43,21 +44,26 @@ def _track(name: str, params: Params) -> None:
     sections = ("model", section) if name in ("sft", "predict@base") else (section,)
     settings = {each: values for each, values in params.tracked().items() if each in sections}
     with stage_run(name, settings, params.runtime, recipe_tags(params)) as tracked:
+        if name != "ingest":
+            tag_dataset(tracked)
         if section in _WITH_A_MODEL and params.runtime.deepspeed.is_on:
             from faithful_agent.pipeline.runners.launcher import launch
 
             launch(name, params, tracked.log)
         else:
-            call_stage(name, params, tracked)
+            with exits_refused():  # inside the run, so that it ends as failed
+                call_stage(name, params, tracked)
         tag_output(tracked, name)
+        if name == "ingest":
+            record_episodes(tracked)
         if name == "rft":
             attach_rollouts(tracked, paths.ROLLOUTS, paths.DATASETS)
 
 
-def _check_no_ablation_was_killed() -> None:
+def _check_no_ablation_is_left() -> None:
     """Its variant would be trained and registered as if it were the user's recipe."""
     if paths.BEFORE_EXPERIMENT.exists() and not is_held(paths.FLOW_LOCK):
         raise InputError(
-            f"an ablation was killed here, so {paths.PARAMS} may hold one of its variants; `faithful-agent ablate` or "
-            "`faithful-agent run` puts the workspace back first"
+            f"an ablation was cut short here, so {paths.PARAMS} may hold one of its variants; `faithful-agent ablate` "
+            "or `faithful-agent run` puts the workspace back first"
         )

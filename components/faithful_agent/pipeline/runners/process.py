@@ -21,7 +21,6 @@ _LINES_KEPT = 200
 @dataclass(frozen=True)
 class Finished:
     code: int
-    first_lines: list[str]
     last_lines: list[str]
 
     @property
@@ -38,7 +37,6 @@ def run_process(command: Sequence[str], log: Log, variables: Mapping[str, str]) 
     """`dvc` and `faithful-agent` are those of this Python environment, activated or not."""
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     environment = {**os.environ, **variables, "PATH": path, "PYTHONUNBUFFERED": "1", lifeline.VARIABLE: "1"}
-    first: list[str] = []
     last: deque[str] = deque(maxlen=_LINES_KEPT)
     pipe, merged = subprocess.PIPE, subprocess.STDOUT
     with subprocess.Popen(
@@ -49,8 +47,7 @@ def run_process(command: Sequence[str], log: Log, variables: Mapping[str, str]) 
                 if line := redacted(raw.decode(errors="replace").rstrip(), environment):
                     log(line)
                     last.append(line)
-                    first += [line][: _LINES_KEPT - len(first)]
-            return Finished(child.wait(), first, list(last))
+            return Finished(child.wait(), list(last))
         except BaseException:
             _end_group(child)
             raise

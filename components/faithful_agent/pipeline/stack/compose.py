@@ -94,10 +94,8 @@ def _make_buckets(stack: Mapping[str, str], seconds: float) -> None:
     wait_out(make, "the stack's S3", s3.is_outage, seconds)
 
 
-# Building the image from the package that is installed here, so that worker and stages run the same code.
-
-
 def build_image(settings: Docker) -> None:
+    """From the package that is installed here, so that worker and stages run the same code."""
     engine()
     dockerfile = paths.DOCKER / "Dockerfile"
     if not shutil.which("docker") or not dockerfile.exists():

@@ -1,16 +1,24 @@
-"""Where a model came from: the commit, DVC's hashes, each stage's run, and how many models have met its test set."""
+"""Where a model came from: the commit, DVC's hashes, each stage's run and episodes, and who else met its test set."""
 
+import hashlib
 import os
 from collections.abc import Iterable
 
 from ruamel.yaml import YAML
 
+from faithful_agent.core.errors import InputError, TransientError
+from faithful_agent.core.progress import say
 from faithful_agent.core.steps import Step
+from faithful_agent.core.store.dataset import read_table
 from faithful_agent.core.store.files import digest
 from faithful_agent.core.workspace import paths
-from faithful_agent.core.workspace.git import git
+from faithful_agent.core.workspace.git import git, head
 from faithful_agent.evaluate.intervals import marks_of
 from faithful_agent.pipeline.tracking.runs import StageRun
+
+EPISODES = "episodes.txt"
+
+_SAMPLE = 256  # marks of test steps; a tag holds 5,000 characters in any MLflow
 
 
 def tag_output(run: StageRun, stage: str) -> None:
@@ -20,10 +28,25 @@ def tag_output(run: StageRun, stage: str) -> None:
         run.tag(image=image)
 
 
+def tag_dataset(run: StageRun) -> None:
+    """Before the run gets any file, so that `erase` knows whose data its files may show."""
+    if paths.OUTPUTS["ingest"].exists():
+        run.tag(dataset=digest(paths.OUTPUTS["ingest"]))
+
+
+def record_episodes(run: StageRun) -> None:
+    """What the dataset that this run has made holds, as hashes."""
+    episodes = {step.episode_id for step in read_table(paths.RECORDED, outline=True)}
+    run.backlog.add_file(run.run_id, EPISODES, "\n".join(sorted(map(episode_mark, episodes))).encode())
+
+
+def episode_mark(episode_id: str) -> str:
+    return hashlib.sha256(episode_id.encode(errors="replace")).hexdigest()[:16]
+
+
 def lineage(run: StageRun) -> dict[str, str]:
     """Tags for a model version. The parameters and dvc.lock go with the run that the version points to."""
-    tags = {"git_commit": git("rev-parse", "HEAD")}
-    tags["git_dirty"] = str(bool(git("status", "--porcelain", "--", ".", ":!dvc.lock", ":!reports"))).lower()
+    tags = _commit_tags()
     run.attach_recipe(run.run_id)
     if paths.LOCK.exists():
         for stage, locked in YAML(typ="safe").load(paths.LOCK)["stages"].items():
@@ -35,9 +58,14 @@ def lineage(run: StageRun) -> dict[str, str]:
     return tags
 
 
-# How many models have met a test set. The more there are, the likelier that one passes by luck.
-
-_SAMPLE = 256  # marks; a tag holds 5,000 characters in any MLflow
+def _commit_tags() -> dict[str, str]:
+    """A model that passed is not held up for git, and is never called clean unless git said so."""
+    try:
+        changes = git("status", "--porcelain", "--untracked-files=normal", "--", ".", ":!dvc.lock", ":!reports")
+        return {"git_commit": head(), "git_dirty": str(bool(changes)).lower()}
+    except (InputError, TransientError) as error:
+        say(f"warning: the version's commit is recorded as unknown, since {error}")
+        return {"git_commit": "unknown", "git_dirty": "unknown"}
 
 
 def record_try(run: StageRun, weights: str, test_steps: Iterable[Step]) -> set[str]:

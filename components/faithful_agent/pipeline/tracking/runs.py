@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
-from mlflow.entities import Param, RunTag
+from mlflow.entities import Param, RunTag, ViewType
 
 from faithful_agent.core.errors import InputError, redacted, without_passwords
 from faithful_agent.core.settings.runtime import Runtime
@@ -57,7 +57,7 @@ class StageRun:
         patiently(self.backlog.deliver, self.runtime)
 
     def search(self, **tags: str) -> list[Any]:
-        return patiently(lambda: _search(self.client, self.experiment_id, tags), self.runtime)
+        return patiently(lambda: search_runs(self.client, self.experiment_id, tags), self.runtime)
 
     @property
     def address(self) -> str:
@@ -129,16 +129,18 @@ def _experiment(client: mlflow.MlflowClient, name: str) -> str:
 
 def _run(client: mlflow.MlflowClient, experiment_id: str, name: str, tags: dict[str, str]) -> str:
     """The run with these tags, made if there is none."""
-    found = _search(client, experiment_id, tags)
+    found = search_runs(client, experiment_id, tags)
     return str((found[0] if found else client.create_run(experiment_id, tags=tags, run_name=name)).info.run_id)
 
 
-def _search(client: mlflow.MlflowClient, experiment_id: str, tags: Mapping[str, str]) -> list[Any]:
+def search_runs(
+    client: mlflow.MlflowClient, experiment_id: str, tags: Mapping[str, str], view: int = ViewType.ACTIVE_ONLY
+) -> list[Any]:
     """The runs with these tags, newest first. The values are hashes and stage names, never a user's text."""
     condition = " and ".join(f"tags.`{name}` = '{value}'" for name, value in tags.items())
-    runs = list(page := client.search_runs([experiment_id], condition))
+    runs = list(page := client.search_runs([experiment_id], condition, view))
     while page.token:
-        runs += (page := client.search_runs([experiment_id], condition, page_token=page.token))
+        runs += (page := client.search_runs([experiment_id], condition, view, page_token=page.token))
     return runs
 
 
