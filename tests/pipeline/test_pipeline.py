@@ -12,11 +12,11 @@ import mlflow
 import pytest
 from ruamel.yaml import YAML
 
+from faithful_agent.core.identity import distinct
 from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.files import digest, read_records
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.core.workspace import paths
-from faithful_agent.evaluate.intervals import distinct
 from tests.example import install_example
 from tests.smoke import NAME, OPEN_GATE, Workspace
 

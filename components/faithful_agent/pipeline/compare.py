@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.identity import key_of
 from faithful_agent.core.progress import say
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.steps import Step
@@ -16,7 +17,7 @@ from faithful_agent.core.store.formats import remedy
 from faithful_agent.core.store.predictions import read_predictions
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.core.workspace import paths
-from faithful_agent.evaluate.comparison import Keyed, Pairing, current_steps, key_of, keyed, unlearnt
+from faithful_agent.evaluate.comparison import Keyed, Pairing, current_steps, keyed, unlearnt
 from faithful_agent.evaluate.report.comparison import Comparison
 from faithful_agent.evaluate.report.masking import AS_RECORDED
 from faithful_agent.evaluate.results import Results

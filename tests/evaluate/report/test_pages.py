@@ -76,6 +76,7 @@ def report(datasets):
     step = next(read_steps(*datasets, split="train"))
     said = {"thought": MARKUP, "text": MARKUP, "count": 2, "right": False, "terms": {"match": 0}}
     group = {"iteration": 1, "family": "removal", "goal": MARKUP, "right_action": BACK.to_json()}
+    group |= {"id": step.id, "history": []}
     group["rollouts"] = [
         said | {"action": step.action.to_json(), "reward": 0.15, "advantage": 0.5},
         said | {"action": None, "reward": 0, "advantage": -0.5},

@@ -5,6 +5,7 @@ import shutil
 import mlflow
 import pytest
 
+from faithful_agent.core import plugins
 from faithful_agent.core.store.files import file_digest
 from faithful_agent.core.workspace import paths
 from tests.builders import ROWS, click, log_line, picture, write_log
@@ -43,6 +44,7 @@ def test_mlflow_gets_no_password_and_no_store_keeps_an_erased_episode(tmp_path):
     settings = {
         "model": {"max_answer_tokens": 16},
         "ingest": {"sources": [str(logs)], "drop_near_duplicates": False},
+        "perturb": {"rates": dict.fromkeys(plugins.names("trap"), 0) | {"removal": 1}, "control_rate": 1},
         "rft": {"batch_size": 16, "steps": 4},
         "register": {"gate": OPEN_GATE},
     }

@@ -22,7 +22,7 @@ _MEANINGS = {
     "general_sr": "right on ordinary steps",
     "control_sr": "right on harmless edits",
     "blind_action": "acts as before the trap",
-    "held_back": "no tap on a lost target",
+    "held_back": "no act on a lost target",
     "over_abstention": "backs off needlessly",
     "unparseable": "answers with no action",
 }

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from ruamel.yaml import YAML
 
 from faithful_agent.core.errors import InputError, TransientError
+from faithful_agent.core.identity import marks_of
 from faithful_agent.core.progress import say
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_table
 from faithful_agent.core.store.files import digest
 from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.git import git, head
-from faithful_agent.evaluate.intervals import marks_of
 from faithful_agent.pipeline.tracking.runs import StageRun
 
 EPISODES = "episodes.txt"

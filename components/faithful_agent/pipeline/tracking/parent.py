@@ -13,6 +13,7 @@ from typing import Any
 
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.identity import key_of
 from faithful_agent.core.matching import matches
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import Runtime
@@ -21,7 +22,6 @@ from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.files import read_records, write_records, write_table
 from faithful_agent.core.store.formats import Format
 from faithful_agent.core.store.predictions import read_predictions
-from faithful_agent.evaluate.comparison import key_of
 from faithful_agent.evaluate.metrics import HEADLINE
 from faithful_agent.evaluate.report.masking import AS_RECORDED, Mask
 from faithful_agent.pipeline.tracking.runs import StageRun
