@@ -1,18 +1,38 @@
-"""What the dialects share: other agents' frames of points, think blocks and calls, and a plain prompt."""
+"""What the dialects share: other agents' frames of points, their think blocks, and their tool calls."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.geometry import Point, Size
-from faithful_agent.core.text import one_line
 
 GRID_1000 = Size(1000, 1000)
 
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+
+# What a model writes before its answer proper.
+_END = re.compile(r"</think(?:ing)?>")
+_TAG = re.compile(r"</?(?:think|thinking|answer)>")
+_LABEL = re.compile(r"^[ \t]*(?:Thought|Action|Action_Summary|Reflection):[ \t]*", re.MULTILINE)
+
+# A `mobile_use` tool call as Qwen3-VL, Qwen3.5, GUI-Owl and MAI-UI write it, and as their own runners forgive it.
+_OPEN = "<tool_call>"
+_UNTAGGED = re.compile(r'\{\s*"name":\s*"mobile_use"')  # all that GUI-Owl 1.0's runner looks for
+_FUNCTION = re.compile(r"<function=(\w+)>")
+_PARAMETER = re.compile(r"(\w+)>\n?(.*?)\n?</parameter>", re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*"?)|,(?=\s*[}\]])', re.DOTALL)
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
+_KINDS = {
+    "tap": "click",
+    "open_app": "open",
+    "double_click": "double_tap",
+    "scroll": "swipe",
+    **dict.fromkeys(("interact", "call_user", "calluser"), "ask_user"),
+}
+_NAMES = {"start_coordinate": "coordinate", "end_coordinate": "coordinate2"}
 
 
 def frame_in_words(grid: Size) -> str:
@@ -53,13 +73,6 @@ def _point(written: object, grid: Size) -> list[int]:
     return [round(scale[axis] * (numbers[axis] + numbers[axis - 2]) / 2) for axis in (0, 1)]
 
 
-# What a model writes before its answer proper.
-
-_END = re.compile(r"</think(?:ing)?>")
-_TAG = re.compile(r"</?(?:think|thinking|answer)>")
-_LABEL = re.compile(r"^[ \t]*(?:Thought|Action|Action_Summary|Reflection):[ \t]*", re.MULTILINE)
-
-
 def answer_start(text: str) -> int:
     """Where the thinking ends. An action that is only weighed in it does not count, nor one in thinking left open."""
     if end := _END.search(text):
@@ -75,64 +88,6 @@ def plain_thought(text: str) -> str:
 def without_tags(text: str) -> str:
     """A user's text, where it cannot end the thinking."""
     return _TAG.sub(lambda tag: f"&lt;{tag[0][1:]}", text)
-
-
-# Actions written like Python calls, such as `type(content='Ada')`. Nothing is evaluated.
-
-# Models seldom escape a quotation mark, so a string ends only at one before the next argument or the closing bracket.
-_ARGUMENT = re.compile(
-    r"""\s*(?P<name>\w+)\s*=\s*(?:(?P<quote>['"])(?P<text>(?:\\.|[^\\])*?)(?P=quote)|(?P<bare>\[[^\]]*\]|[\w.-]+))"""
-    r"\s*(?:,(?=\s*\w+\s*=)|(?P<last>,?\s*\)))",
-    re.DOTALL,
-)
-_NO_ARGUMENTS = re.compile(r"\s*\)")
-_ESCAPES = {"\\": "\\", "'": "'", '"': '"', "n": "\n", "r": "\r", "t": "\t"}
-_BACKSLASHED = re.compile(r"\\(u00[0-9a-f]{2}|.)")  # ShareGPT rows write the bracket of a placeholder by its number
-
-
-def read_arguments(text: str, start: int) -> dict[str, str]:
-    """The keyword arguments that begin at `start`, after a call's opening bracket. Raises ValueError."""
-    arguments: dict[str, str] = {}
-    if _NO_ARGUMENTS.match(text, start):
-        return arguments
-    while found := _ARGUMENT.match(text, start):
-        unescaped = _BACKSLASHED.sub(_unescaped, found["text"] or "")
-        arguments[found["name"]], start = found["bare"] or unescaped, found.end()
-        if found["last"]:
-            return arguments
-    raise ValueError("the call does not end")
-
-
-def _unescaped(escape: re.Match[str]) -> str:
-    return chr(int(escape[1][1:], 16)) if escape[1][1:] else _ESCAPES.get(escape[1], escape[0])
-
-
-def write_call(name: str, arguments: Mapping[str, object], quote: str) -> str:
-    escaped = str.maketrans({_ESCAPES[sign]: f"\\{sign}" for sign in ("\\", quote, "n", "r", "t")})
-    written = (
-        f"{key}={quote}{value.translate(escaped)}{quote}" if isinstance(value, str) else f"{key}={value}"
-        for key, value in arguments.items()
-        if value is not None
-    )
-    return f"{name}({', '.join(written)})"
-
-
-# A `mobile_use` tool call as Qwen3-VL, Qwen3.5, GUI-Owl and MAI-UI write it, and as their own runners forgive it.
-
-_OPEN = "<tool_call>"
-_UNTAGGED = re.compile(r'\{\s*"name":\s*"mobile_use"')  # all that GUI-Owl 1.0's runner looks for
-_FUNCTION = re.compile(r"<function=(\w+)>")
-_PARAMETER = re.compile(r"(\w+)>\n?(.*?)\n?</parameter>", re.DOTALL)
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*"?)|,(?=\s*[}\]])', re.DOTALL)
-_ESCAPE = re.compile(r"\\.", re.DOTALL)
-_KINDS = {
-    "tap": "click",
-    "open_app": "open",
-    "double_click": "double_tap",
-    "scroll": "swipe",
-    **dict.fromkeys(("interact", "call_user", "calluser"), "ask_user"),
-}
-_NAMES = {"start_coordinate": "coordinate", "end_coordinate": "coordinate2"}
 
 
 def read_tool_call(text: str, size: Size, grid: Size) -> ParsedAnswer:
@@ -173,20 +128,3 @@ def _ours(arguments: dict[str, Any]) -> dict[str, Any]:
     status = ours.get("status", "success")
     ours["status"] = "failure" if status == "fail" else status
     return ours | {"action": _KINDS.get(kind, kind)}
-
-
-# Our own wording for the dialects whose makers' prompts are not ours to ship. Checkpoints learn it.
-
-
-def system_message(form: str, calls: Iterable[str], frame: str) -> str:
-    lines = ["You operate a phone for a user, one action at a time. Answer in this form and no other:", form]
-    return "\n".join([*lines, "", "The call is one of these:", *calls, "", f"Points are x then y, {frame}."])
-
-
-def task_message(goal: str, calls: Iterable[str], instruction: str | None, can_open: bool) -> str:
-    lines = [f"Task: {one_line(goal)}", f"Earlier actions: {'; '.join(calls) or 'none'}"]
-    if instruction:
-        lines.append(f"This step: {one_line(instruction)}")
-    if not can_open:
-        lines.append("Apps cannot be opened by name.")
-    return "\n".join(lines)

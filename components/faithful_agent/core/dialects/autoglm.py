@@ -5,28 +5,12 @@ It has no word for some of our actions. `Drag`, `Answer`, `Key`, the buttons but
 """
 
 import re
-from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-from faithful_agent.core.actions import Action, ParsedAnswer
-from faithful_agent.core.dialect import Dialect
-from faithful_agent.core.geometry import Size
+from faithful_agent.core.actions import Action
+from faithful_agent.core.calls import CallSyntax, write_call
 from faithful_agent.core.plugins import register
-from faithful_agent.core.syntax import (
-    GRID_1000,
-    answer_start,
-    frame_in_words,
-    on_screen,
-    plain_thought,
-    read_arguments,
-    regridded,
-    system_message,
-    task_message,
-    without_tags,
-    write_call,
-)
-from faithful_agent.core.text import one_line
+from faithful_agent.core.syntax import answer_start
 
 _CALL = re.compile(r"(?<![A-Za-z_])(do|finish)\((?=\s*(?:\w+\s*=|\)))")
 _VERBS = {
@@ -48,32 +32,10 @@ _OFFER = (
     'do(action="Take_over", message="what you need of the user")',
     'finish(message="text")',
 )
-_DESCRIPTION = {
-    "prompt": "The system message; then the image, and lines as in the example.",
-    "history": "After 'Earlier actions: ', the latest calls, oldest first, joined by '; '.",
-    "answer": "A thought in <think> tags, then one call in <answer> tags.",
-    "coordinates": f"x then y, {frame_in_words(GRID_1000)}.",
-}
 
 
-def render_prompt(
-    goal: str, history: Sequence[Action], size: Size, instruction: str | None, can_open: bool, grid: Size
-) -> str:
-    return task_message(goal, (_call(regridded(action, size, grid)) for action in history), instruction, can_open)
-
-
-def render_answer(thought: str, action: Action, size: Size, grid: Size) -> str:
-    return f"<think>{without_tags(one_line(thought))}</think><answer>{_call(regridded(action, size, grid))}</answer>"
-
-
-def parse_answer(text: str, size: Size, grid: Size) -> ParsedAnswer:
-    if call := _CALL.search(text, answer_start(text)):
-        try:
-            action = on_screen(_ours(call[1], read_arguments(text, call.end())), grid, size)
-            return ParsedAnswer(text, plain_thought(text[: call.start()]), action)
-        except (ValueError, KeyError):
-            pass
-    return ParsedAnswer(text, text.strip(), None)
+def _find(text: str) -> re.Match[str] | None:
+    return _CALL.search(text, answer_start(text))
 
 
 def _call(action: Action) -> str:
@@ -101,18 +63,13 @@ def _ours(function: str, given: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def _in_frame(grid: Size) -> Dialect:
-    form = "<think>what the screen shows, and what follows</think><answer>a call</answer>"
-    return Dialect(
-        partial(render_prompt, grid=grid),
-        partial(render_answer, grid=grid),
-        partial(parse_answer, grid=grid),
-        _DESCRIPTION,
-        system_message(form, _OFFER, frame_in_words(grid)),
-        markers=("<think>", "</think>", "<answer>", "</answer>"),
-        in_pixels=_in_frame,
-    )
-
-
-AUTOGLM = _in_frame(GRID_1000)
-register("dialect", "autoglm", render_prompt, lambda: AUTOGLM)
+AUTOGLM = CallSyntax(
+    form="<think>{thought}</think><answer>{call}</answer>",
+    form_in_words="A thought in <think> tags, then one call in <answer> tags.",
+    offer=_OFFER,
+    write=_call,
+    find=_find,
+    read=_ours,
+    markers=("<think>", "</think>", "<answer>", "</answer>"),
+).dialect()
+register("dialect", "autoglm", _call, lambda: AUTOGLM)
