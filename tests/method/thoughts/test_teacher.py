@@ -85,6 +85,8 @@ def test_thoughts_are_credited_counted_and_paid_for_once(teach, datasets, monkey
         (lambda exchange: exchange.reply(b""), None),
         (lambda exchange: exchange.reply({"choices": []}), None),
         (lambda exchange: exchange.say("I tap the row.", cut_at=30), None),
+        (lambda exchange: exchange.say("I tap the row.", "error"), None),
+        (lambda exchange: exchange.reply({"error": {"code": 502, "message": "Upstream is down"}}), None),
         (lambda exchange: exchange.say(None), "empty"),
         (lambda exchange: exchange.say("I tap the", "length"), "cut_off"),
         (lambda exchange: exchange.say("I swipe up."), "contradicts_action"),
@@ -99,6 +101,8 @@ def test_thoughts_are_credited_counted_and_paid_for_once(teach, datasets, monkey
         "no body",
         "no choice",
         "broken off",
+        "failed in mid-answer",
+        "an error as 200",
         "empty",
         "cut off",
         "wrong",
@@ -134,10 +138,10 @@ def test_retry_after_is_honoured_and_concurrency_bounded(teach):
 def test_a_wrong_key_or_model_fails_at_once(teach, status):
     with pytest.raises(InputError, match=rf"refuses \({status} .*No such.*'big' and the key in \$OPENAI_API_KEY"):
         teach(lambda exchange: exchange.reply({"error": "No such"}, status))
-    assert len(teach.asked) == (2 if status == 400 else 1)  # a greeting shows that it is not the question
+    assert len(teach.asked) == (2 if status in (400, 403) else 1)  # a greeting shows that it is not the question
 
 
-@pytest.mark.parametrize("status", [400, 413, 422, 500])
+@pytest.mark.parametrize("status", [400, 403, 413, 422, 500])
 def test_a_first_question_that_the_server_never_takes_holds_up_no_other(teach, status, capsys):
     def handle(exchange):
         if exchange.body["messages"] == client.GREETING:
@@ -251,6 +255,27 @@ def test_a_server_that_wants_the_newer_name_for_the_length_gets_it(teach):
         return good(exchange)
 
     assert teach(handle)[1]["teacher/requests"] == STEPS + 1
+
+
+def test_a_reasoning_model_teaches_under_the_default_settings(teach):
+    def handle(exchange):
+        if "max_tokens" in exchange.body:
+            return exchange.reply({"error": "Use 'max_completion_tokens' instead."}, 400)
+        if "temperature" in exchange.body:
+            return exchange.reply({"error": "'temperature' does not support 0.7 with this model."}, 400)
+        if exchange.body["max_completion_tokens"] < 1000:
+            spent = "Could not finish the message because max_tokens or model output limit was reached."
+            return exchange.reply({"error": spent}, 400)
+        return good(exchange)
+
+    assert teach(handle)[1]["teacher"] == STEPS
+    assert "teacher/requests" not in teach(handle)[1]
+
+
+def test_a_key_that_loses_its_rights_is_no_moderated_input(teach):
+    with pytest.raises(InputError, match=r"refuses \(403"):
+        teach(failing_first(999, lambda exchange: exchange.reply({}, 403), after=4), {"concurrency": 1})
+    assert len(teach.asked) == 6
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Asking an OpenAI-compatible server, from many threads, without paying twice for one answer."""
 
+import os
 import threading
 import time
 from collections import Counter
@@ -8,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential, wait_random_exponential
 
-from faithful_agent.core.chat.messages import Reply, RequestError
-from faithful_agent.core.errors import InputError, TransientError
+from faithful_agent.core.chat.messages import MODEL_SERVER, Reply, RequestError
+from faithful_agent.core.errors import InputError, TransientError, redacted
 from faithful_agent.core.progress import say
 from faithful_agent.core.settings.runtime import Connection
 from faithful_agent.core.store.files import Memo
@@ -21,6 +22,7 @@ GREETING = [{"role": "user", "content": "Hello"}]
 
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 1.0, 30.0, 900.0
 _FAILURES_IN_A_ROW = 8  # then it is the server, and not the questions
+_SPENT_ON_REASONING = "model output limit was reached"  # OpenAI's 400, where others cut the answer off
 
 
 class Client:
@@ -38,7 +40,7 @@ class Client:
         self.totals: Counter[str] = Counter()
         self._connection, self._model, self._memo = connection, model, memo
         self._server = _server(connection)
-        self._url = f"{self._server.url}/chat/completions"
+        self._url = redacted(self._server.url + self._server.route, os.environ)
         self._length_option = "max_tokens"
         self._counting, self._alone = threading.Lock(), threading.Lock()
         self._same_question = [threading.Lock() for _ in range(4096)]
@@ -57,23 +59,37 @@ class Client:
 
     def ask(self, question: object, messages: Callable[[], object], max_tokens: int, temperature: float) -> Reply:
         """`question` is JSON that names all that is in the messages, which are built only if they must be sent."""
-        key = [self._model, temperature, question, *filter(None, [self._parameters])]
+        key = self._key(question, temperature)
         with self._same_question[hash(self._memo.path(key)) % len(self._same_question)]:
-            known = self._memo.get(key)
-            if known and (known["fault"] != "cut_off" or known["max_tokens"] >= max_tokens):
+            if known := self.kept(question, max_tokens, temperature):
                 self._has_answered, self._failures = True, 0
                 self._count(cached=1)
-                return Reply(known["text"], known["fault"], known.get("thinking", ""))
-            reply = self._in_turn(lambda: self._reply({"messages": messages(), "temperature": temperature}, max_tokens))
+                return known
+            reply = self.ask_afresh(messages, max_tokens, temperature)
             if reply.fault != "failed":
                 self._memo.put(key, {**vars(reply), "max_tokens": max_tokens})
-            elif self._count(failed=1)["failed"] == 1:
-                say(f"warning: a request to {self._url} failed ({reply.text}); further failures are only counted")
             return reply
+
+    def kept(self, question: object, max_tokens: int, temperature: float) -> Reply | None:
+        """An empty reply is more often a provider's fault than the model's word, so it is asked for again."""
+        known = self._memo.get(self._key(question, temperature))
+        if not known or known["fault"] == "empty" or (known["fault"] == "cut_off" and known["max_tokens"] < max_tokens):
+            return None
+        return Reply(known["text"], known["fault"], known.get("thinking", ""))
+
+    def ask_afresh(self, messages: Callable[[], object], max_tokens: int, temperature: float) -> Reply:
+        """Whatever is kept, which stays as it is."""
+        reply = self._in_turn(lambda: self._reply({"messages": messages(), "temperature": temperature}, max_tokens))
+        if reply.fault == "failed" and self._count(failed=1)["failed"] == 1:
+            say(f"warning: a request to {self._url} failed ({reply.text}); further failures are only counted")
+        return reply
 
     def bill(self) -> str:
         names = ("requests", "cached", "failed", "prompt_tokens", "completion_tokens")
         return ", ".join(f"{self.totals[name]} {name.replace('_', ' ')}" for name in names)
+
+    def _key(self, question: object, temperature: float) -> object:
+        return [self._model, temperature, question, *filter(None, [self._parameters])]
 
     def _in_turn(self, ask: Callable[[], Reply]) -> Reply:
         with self._alone:
@@ -90,20 +106,20 @@ class Client:
                     self._failures += 1
                 if self._failures >= _FAILURES_IN_A_ROW or (error.is_unreachable and not self._has_answered):
                     raise self._outage(error) from None
-            if not (error.blames_the_question and self._has_answered):
-                self._greet(request)
+            if error.is_forbidden or not (error.blames_the_question and self._has_answered):
+                self._greet(request, max_tokens)
             return Reply(error.complaint, "failed")
         self._failures = 0
         return reply
 
-    def _greet(self, failed: Mapping[str, Any]) -> None:
+    def _greet(self, failed: Mapping[str, Any], max_tokens: int) -> None:
         """A greeting tells a hard question from a dead server or a wrong setting, on which the work ends."""
         try:  # with retries, as it may still be busy with that question, or starting again
-            self._with_retries({**failed, "messages": GREETING}, max_tokens=1)
+            self._with_retries({**failed, "messages": self._server.greeting or GREETING}, max_tokens)
         except RequestError as error:
             if not error.blames_the_question:
                 raise self._outage(error) from None
-            if not self._has_answered:
+            if error.is_forbidden or not self._has_answered:
                 raise self._refusal(error) from None
 
     def _with_retries(self, request: Mapping[str, Any], max_tokens: int) -> Reply:
@@ -129,14 +145,16 @@ class Client:
         try:
             reply, usage = self._server.complete(body)
         except RequestError as error:
-            if error.status == 400 and option == "max_tokens" and "max_completion_tokens" in str(error):
+            objection = str(error).lower() if error.status in (400, 422) else ""
+            if option == "max_tokens" and "max_completion_tokens" in objection:
                 self._length_option = "max_completion_tokens"  # what OpenAI's newer models insist on
                 return self._send(request, max_tokens)
-            is_ours = body.get("temperature") == 0 and "temperature" not in self._parameters
-            if error.status == 400 and is_ours and "temperature" in str(error).lower():
+            if "temperature" in objection and "temperature" in body and "temperature" not in self._parameters:
                 return self._without_temperature(request, max_tokens)
-            self._heed(error)
-            raise
+            if _SPENT_ON_REASONING not in objection:
+                self._heed(error)
+                raise
+            reply, usage = Reply("", "cut_off"), {}
         self._has_answered = True
         self._count(**usage)
         return reply
@@ -146,7 +164,7 @@ class Client:
         reply = self._send({**request, "temperature": None}, max_tokens)
         if not self._left_out:
             self._left_out.add("temperature")
-            say(f"{self._model} refuses temperature 0, so it is asked with its own, and its answers may vary")
+            say(f"{self._model} refuses temperature {request['temperature']}, so it is asked with its own")
         return reply
 
     def _heed(self, error: RequestError) -> None:
@@ -193,14 +211,18 @@ def only_model(connection: Connection) -> str:
     try:
         names = server.models()
     except RequestError as error:
-        remedy = "check it and the key, or name the --model"
+        remedy = f"check it and the key, or name the --model. The address of MLflow's server ends in {MODEL_SERVER}"
         raise InputError(f"cannot list {address} ({error.complaint}); {remedy}") from None
     if len(names) != 1:
         raise InputError(f"{address} lists {len(names)} models ({', '.join(names):.200}); name one with --model")
     return names[0]
 
 
-def _server(connection: Connection) -> "Server":
-    from faithful_agent.core.chat.server import Server  # its library takes over a second to import
+def is_model_server(url: str | None) -> bool:
+    return (url or "").rstrip("/").endswith(MODEL_SERVER)
 
-    return Server(connection)
+
+def _server(connection: Connection) -> "Server":
+    from faithful_agent.core.chat.server import ModelServer, Server  # their library takes over a second to import
+
+    return (ModelServer if is_model_server(connection.url) else Server)(connection)

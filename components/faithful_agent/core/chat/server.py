@@ -1,5 +1,6 @@
-"""Single requests to an OpenAI-compatible server, through the `openai` library."""
+"""Single requests to an OpenAI-compatible server or to MLflow's model server, through the `openai` library."""
 
+import base64
 import json
 import os
 import ssl
@@ -11,19 +12,28 @@ from typing import Any
 
 import httpx2
 import openai
+from PIL import Image
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from faithful_agent.core.chat.messages import Reply, RequestError, read_reply, read_usage
-from faithful_agent.core.errors import InputError
+from faithful_agent.core.actions import ParsedAnswer
+from faithful_agent.core.chat.messages import MODEL_SERVER, Reply, RequestError, read_reply, read_usage
+from faithful_agent.core.errors import NO_WORD, InputError, without_secret
 from faithful_agent.core.settings.runtime import Connection
+from faithful_agent.core.store.screenshots import encode
+
+_BLANK_ROW = {"screenshot": base64.b64encode(encode(Image.new("RGB", (64, 128)))).decode(), "goal": "Hello"}
 
 
 class Server:
     """Each method sends one request, and raises `RequestError` unless it gets a whole answer."""
 
+    route = "/chat/completions"
+    greeting: object = None  # where a chat's will not do
+
     def __init__(self, connection: Connection) -> None:
-        self.url, key, self._seconds = _base(connection), _key(connection), connection.timeout_seconds
+        self.url, key = _checked_url(connection).removesuffix(self.route), _key(connection)
+        self._key, self._seconds = (connection.key_variable, key), connection.timeout_seconds
         self._headers: dict[str, str | openai.Omit] = {"Authorization": f"Bearer {key}" if key else openai.omit}
         transport = httpx2.Client(
             follow_redirects=False,  # screenshots go only where the user has said
@@ -38,27 +48,64 @@ class Server:
 
     def complete(self, request: Mapping[str, Any]) -> tuple[Reply, dict[str, int]]:
         """The reply, and the tokens that it cost."""
-        with _as_request_error():
+        with self._as_request_error():
             raw = self._api.chat.completions.with_raw_response.create(
                 model=request["model"],
                 messages=request["messages"],
                 extra_body={name: value for name, value in request.items() if name not in ("model", "messages")},
                 extra_headers=self._headers,
             )
-            body = json.loads(raw.text)
+            body = self._body(raw.text)
             return read_reply(body), read_usage(body)
 
     def models(self) -> list[str]:
-        with _as_request_error():
+        with self._as_request_error():
             body = json.loads(self._api.models.with_raw_response.list(extra_headers=self._headers).text)
             try:
                 return [str(each["id"]) for each in body["data"]]
             except (LookupError, TypeError):
                 raise ValueError("the reply is no list of models") from None
 
+    def _body(self, text: str) -> Any:
+        """A gateway may tell an error as if it were an answer."""
+        name, key = self._key
+        return json.loads(without_secret(text, name, key) if len(key) >= NO_WORD else text)
+
+    @contextmanager
+    def _as_request_error(self) -> Iterator[None]:
+        try:
+            yield
+        except openai.APIStatusError as error:
+            text = f"{error.status_code} {' '.join(error.response.text.split())}"
+            status, pause = error.status_code, _retry_after(error.response)
+            raise RequestError(without_secret(text, *self._key), status, pause) from None
+        except (openai.APIError, httpx2.HTTPError, ValueError, RecursionError) as error:
+            cause = error.__cause__ or error
+            text = without_secret(f"{type(cause).__name__}: {cause}", *self._key)
+            is_unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+            raise RequestError(text, is_unreachable=is_unreachable) from None
+
     def _set_deadline(self, response: httpx2.Response) -> None:
         if isinstance(response.stream, httpx2.SyncByteStream):
             response.stream = _TimedBody(response.stream, self._seconds)
+
+
+class ModelServer(Server):
+    """`mlflow models serve` with a model of ours. The messages are its input row, and the reply its row as JSON."""
+
+    route = MODEL_SERVER
+    greeting = _BLANK_ROW
+
+    def complete(self, request: Mapping[str, Any]) -> tuple[Reply, dict[str, int]]:
+        with self._as_request_error():
+            rows = {"dataframe_records": [request["messages"]]}
+            raw = self._api.post(self.route, cast_to=httpx2.Response, body=rows, options={"headers": self._headers})
+            try:
+                (row,) = self._body(raw.text)["predictions"]
+                answer = ParsedAnswer.from_json({**row, "action": json.loads(row["action"])})
+            except (LookupError, TypeError):
+                raise ValueError("the reply is not that of a model which faithful-agent has registered") from None
+            return Reply(json.dumps(answer.to_json())), {}
 
 
 class _Api(openai.OpenAI):
@@ -85,19 +132,6 @@ class _TimedBody(httpx2.SyncByteStream):
         self._body.close()
 
 
-@contextmanager
-def _as_request_error() -> Iterator[None]:
-    try:
-        yield
-    except openai.APIStatusError as error:
-        text = " ".join(error.response.text.split())
-        raise RequestError(f"{error.status_code} {text}", error.status_code, _retry_after(error.response)) from None
-    except (openai.APIError, httpx2.HTTPError, ValueError, RecursionError) as error:
-        cause = error.__cause__ or error
-        is_unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
-        raise RequestError(f"{type(cause).__name__}: {cause}", is_unreachable=is_unreachable) from None
-
-
 def _retry_after(response: httpx2.Response) -> float:
     """Seconds, which some servers give with a fraction, or a date."""
     header = response.headers.get("Retry-After", "0")
@@ -108,10 +142,10 @@ def _retry_after(response: httpx2.Response) -> float:
     return 0
 
 
-def _base(connection: Connection) -> str:
+def _checked_url(connection: Connection) -> str:
     with suppress(httpx2.InvalidURL):
         if connection.url and (url := httpx2.URL(connection.url)).scheme in ("http", "https") and url.host:
-            return connection.url.rstrip("/").removesuffix("/chat/completions")
+            return connection.url.rstrip("/")
     raise InputError(f"the server's url is {connection.url!r}; give one such as http://localhost:8000/v1")
 
 

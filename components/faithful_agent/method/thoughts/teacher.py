@@ -29,6 +29,7 @@ _ADVICE = {
     "cut_off": "It was too long.",
 }
 _HISTORY = 8
+_REASONING_TOKENS = 4000  # on top of `max_tokens`, for a model that has spent those before its first word
 _TAPS = {"click": "tap", "long_press": "long-press", "double_tap": "double-tap"}
 
 
@@ -45,12 +46,11 @@ class TeacherAnnotator:
         for attempt in range(self.settings.attempts):
             text = _request(step, origin, self.settings.max_words, len(shown)) + advice
             question = [text, [each.screenshot for each in shown], self.settings.max_pixels, attempt]
-            reply = self.client.ask(
-                question,
-                partial(self._messages, shown, text),
-                self.settings.max_tokens,
-                self.settings.temperature,
-            )
+            ask = partial(self.client.ask, question, partial(self._messages, shown, text))
+            reply = ask(self.settings.max_tokens, self.settings.temperature)
+            is_still_reasoning = reply.fault == "cut_off" and (not reply.text or reply.text.startswith("<think>"))
+            if is_still_reasoning:
+                reply = ask(self.settings.max_tokens + _REASONING_TOKENS, self.settings.temperature)
             thought = one_line(reply.text).removeprefix("Thought:").strip()
             if thought.count('"') == 2 and thought[0] == thought[-1] == '"':
                 thought = thought[1:-1]
