@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from faithful_agent.cli import agent_flags as flags
+from faithful_agent.cli.agent_flags import with_agent_flags
 from faithful_agent.cli.output import print_json
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.workspace import paths
@@ -13,17 +13,10 @@ from faithful_agent.core.workspace import paths
 _THRESHOLDS = ("trap_sr", "held_out_sr", "general_sr", "control_sr", "paired_sr")
 
 
+@with_agent_flags
 def audit(
     sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Logs, screenshots or a stored dataset.")],
-    model: flags.Model = "",
-    agent: flags.Agent = None,
-    endpoint: flags.Endpoint = None,
-    dialect: flags.Dialect = None,
-    coordinates: flags.Coordinates = None,
-    prompt: flags.Prompt = None,
-    history: flags.History = None,
-    history_images: flags.HistoryImages = None,
-    request: flags.Request = None,
+    flags: dict[str, Any],
     guard: Annotated[bool, typer.Option("--guard", help="Score the same answers behind the guard too.")] = False,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the report. Name it again to resume.")] = Path("audit"),
     fail_under: Annotated[
@@ -33,74 +26,37 @@ def audit(
     max_over_abstention: Annotated[float, typer.Option(min=0, max=1, help="With --fail-under, fail above it.")] = 0.1,
     protocol: Annotated[str, typer.Option(metavar="strict|radius|aitw|infigui", help="How to judge.")] = "strict",
     max_steps: Annotated[int, typer.Option(min=1, help="Recorded steps to sample from each source and split.")] = 500,
-    test_only: Annotated[bool, typer.Option("--test-only", help="Leave out what a source marks for training.")] = False,
+    test_only: Annotated[bool, typer.Option("--test-only", help="Only the split that the pipeline tests on.")] = False,
     whole_tasks: Annotated[int, typer.Option(min=0, help="How many to drive on the demo phone.")] = 0,
-    max_pixels: flags.MaxPixels = None,
-    max_tokens: flags.MaxTokens = None,
-    screen_text: flags.ScreenText = False,
     concurrency: Annotated[int | None, typer.Option(min=1, help="At once. [default: 8; of a function, 1]")] = None,
-    key_variable: flags.KeyVariable = "OPENAI_API_KEY",
 ) -> None:
     """Put traps before an existing agent, and report how often it acts on what is not there."""
     from rich.console import Console
 
     from faithful_agent.core.settings.params import ambient_params, validate_params
+    from faithful_agent.core.store.audits import CACHE, REPORT
     from faithful_agent.evaluate.gate import failures
     from faithful_agent.evaluate.report.summary import headline_table
     from faithful_agent.tools.audit.choice import AgentChoice
-    from faithful_agent.tools.audit.run import REPORT, Audit
+    from faithful_agent.tools.audit.data import AuditData
+    from faithful_agent.tools.audit.run import Audit
 
     if around := [each for each in sources if each != "demo" and out.resolve().is_relative_to(Path(each).resolve())]:
         raise InputError(f"{out} would be read as a part of the source {around[0]}; name an --out outside it")
     ambient = ambient_params(paths.PARAMS)  # this loads the workspace's plug-ins, which may hold the dialect
-    choice = AgentChoice(
-        model=model,
-        agent=agent,
-        endpoint=endpoint,
-        dialect=dialect,
-        coordinates=coordinates,
-        prompt=prompt,
-        history=history,
-        history_images=history_images,
-        request=request,
-        max_pixels=max_pixels,
-        max_tokens=max_tokens,
-        screen_text=screen_text,
-        concurrency=concurrency,
-        key_variable=key_variable,
-    )
-    params = validate_params(
-        {
-            "ingest": {**_ingest_settings(sources, max_steps, test_only), "plugins": ambient.ingest.plugins},
-            "evaluate": {"protocol": protocol, "ocr_floor": ambient.evaluate.ocr_floor},
-        }
-    )
+    choice = AgentChoice(**flags, concurrency=concurrency)
+    scoring = validate_params({"evaluate": {"protocol": protocol, "ocr_floor": ambient.evaluate.ocr_floor}}).evaluate
+    data = AuditData(sources, max_steps, ambient.ingest, test_only)
     runtime = ambient.runtime
-    runtime = runtime if paths.PIPELINE.exists() else runtime.model_copy(update={"cache_dir": str(out / ".cache")})
+    runtime = runtime if paths.PIPELINE.exists() else runtime.model_copy(update={"cache_dir": str(out / CACHE)})
     bounds = _thresholds(fail_under or []), max_over_abstention
-    outcome = Audit(choice, params.ingest, max_steps, params.evaluate, whole_tasks, *bounds, out, guard).run(runtime)
+    outcome = Audit(choice, data, scoring, whole_tasks, *bounds, out, guard).run(runtime)
 
     Console(highlight=False).print(headline_table(outcome.metrics))
     print(f"{outcome.findings}\n\nThe report is {out / REPORT}")
     if failed := failures(outcome.verdict.checks):
         print(f"Failed: {'; '.join(failed)}")
         raise typer.Exit(1)
-
-
-def _ingest_settings(sources: list[str], max_steps: int, test_only: bool) -> dict[str, Any]:
-    """An episode without a split is a test episode here."""
-    from faithful_agent.core.settings.ingest import DemoSource
-
-    others = 0 if test_only else max_steps
-    sample = {"train": others, "validation": others, "test": max_steps}
-    whole = DemoSource(train_phones=0, validation_phones=0, setbacks=False)
-    demo = whole.model_dump() | {"test_phones": min(-(-max_steps // whole.steps_per_phone), whole.test_phones)}
-    return {
-        "sources": [demo if source == "demo" else {"path": source, "sample": sample} for source in sources],
-        "validation_share": 0,
-        "test_share": 1,
-        "drop_near_duplicates": False,
-    }
 
 
 def _thresholds(given: list[str]) -> dict[str, float]:
@@ -118,9 +74,6 @@ def _thresholds(given: list[str]) -> dict[str, float]:
             )
         thresholds[name or "trap_sr"] = value
     return thresholds
-
-
-# The comparison of two audits, runs or versions.
 
 
 def compare(

@@ -1,11 +1,11 @@
 """The commands that work a phone."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from faithful_agent.cli import agent_flags as flags
+from faithful_agent.cli.agent_flags import with_agent_flags
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.text import storable
 from faithful_agent.core.workspace import paths
@@ -23,11 +23,10 @@ def capture(
     Capture(folder).run(AdbPhone(open_shell(device)), max_screens)
 
 
+@with_agent_flags
 def drive(
     goal: Annotated[str, typer.Argument(metavar="GOAL", help="The task, in words.")],
-    model: flags.Model = "",
-    agent: flags.Agent = None,
-    endpoint: flags.Endpoint = None,
+    flags: dict[str, Any],
     device: Annotated[str | None, typer.Option(metavar="SERIAL|demo", help="As `adb devices` lists it.")] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the step log. Each task adds a folder.")] = Path(
         "drives"
@@ -35,16 +34,6 @@ def drive(
     max_steps: Annotated[int, typer.Option(min=1, help="How often the agent may be asked.")] = 20,
     yes: Annotated[bool, typer.Option("--yes", help="Take each action without asking first.")] = False,
     on_stop: Annotated[Literal["back", "ask"], typer.Option(help="When the guard withholds an action.")] = "back",
-    dialect: flags.Dialect = None,
-    coordinates: flags.Coordinates = None,
-    prompt: flags.Prompt = None,
-    history: flags.History = None,
-    history_images: flags.HistoryImages = None,
-    request: flags.Request = None,
-    max_pixels: flags.MaxPixels = None,
-    max_tokens: flags.MaxTokens = None,
-    screen_text: flags.ScreenText = False,
-    key_variable: flags.KeyVariable = "OPENAI_API_KEY",
 ) -> None:
     """Run an agent on a phone, behind the guard, and record the task. Exits with 1 unless you confirm a success."""
     from tempfile import TemporaryDirectory
@@ -63,21 +52,7 @@ def drive(
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; name a folder with --out")
     runtime = ambient_params(paths.PARAMS).runtime  # this loads the workspace's plug-ins, which may hold the dialect
-    choice = AgentChoice(
-        model=model,
-        agent=agent,
-        endpoint=endpoint,
-        dialect=dialect,
-        coordinates=coordinates,
-        prompt=prompt,
-        history=history,
-        history_images=history_images,
-        request=request,
-        max_pixels=max_pixels,
-        max_tokens=max_tokens,
-        screen_text=screen_text,
-        key_variable=key_variable,
-    )
+    choice = AgentChoice(**flags)
     phone = DemoPhone() if device == "demo" else AdbPhone(open_shell(device))
     # A phone's screens are private and seldom return, so no cache keeps them.
     with TemporaryDirectory() as cache, choice.connected(runtime.model_copy(update={"cache_dir": cache})) as ask:

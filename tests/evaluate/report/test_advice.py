@@ -87,7 +87,7 @@ def test_every_failed_check_goes_to_the_one_cause_behind_it(models, gate, titles
     [
         (oracle, []),
         (replayer, ["It taps what is not there"]),
-        (agent(click(0, 0), removal=50), ["It taps something else when its target is gone"]),
+        (agent(click(0, 0), removal=50), ["It acts anyway when its target is gone"]),
         (agent(HOME, removal=50), ["It holds back, and then recovers in the wrong way"]),
         (lambda step, origin: BACK, ["It backs off where it should act", "It misses ordinary steps"]),
     ],

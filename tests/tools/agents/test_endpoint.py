@@ -7,6 +7,7 @@ from faithful_agent.core.actions import BACK
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.store.screenshots import encode
+from faithful_agent.tools.agents import conversation
 from faithful_agent.tools.audit.choice import AgentChoice
 from tests.builders import click, picture
 from tests.servers import scripted
@@ -94,10 +95,15 @@ def test_a_goal_stays_text(ask):
         ("Do {goal}", "never gives the goal"),
         ("{{ goal.__class__.__name__ }}", "unsafe"),
         ("{{ goal }}{{ image }}{{ image }}", "once in a turn"),
+        pytest.param("{{ goal }}{{" + "(" * 3000 + "1" + ")" * 3000 + "}}", "nested too deeply", id="deep"),
+        ("{{ goal }}{{ 9 ** (9 ** 9) }}", "OverflowError"),
+        ("{{ goal * 10000000000 }}", "too large"),
+        ("{{ goal }}{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "takes over"),
         ("{{ goal }} é".encode("cp1252"), "not UTF-8"),
     ],
 )
-def test_a_faulty_prompt_is_refused_before_any_request(ask, template, message):
+def test_a_faulty_prompt_is_refused_before_any_request(ask, monkeypatch, template, message):
+    monkeypatch.setattr(conversation, "_SECONDS", 0.1)
     with pytest.raises(InputError, match=message):
         ask("Wake me", template=template)
     assert ask.sent == []

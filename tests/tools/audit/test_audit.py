@@ -3,6 +3,9 @@
 import base64
 import json
 import re
+import subprocess
+from datetime import date
+from urllib.parse import quote
 
 import pytest
 from PIL import Image, ImageDraw, ImageFont
@@ -10,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from faithful_agent.core import plugins
 from faithful_agent.core.actions import BACK
 from faithful_agent.core.plugins import REGISTERED
+from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.screenshots import decode
 from faithful_agent.engine.agent import PolicyAgent
 from tests.builders import click, ingest, log_line, picture, write_log
@@ -51,6 +55,7 @@ def audit(command, tmp_path):
         yield run
 
 
+@pytest.mark.slow
 def test_it_tells_a_blind_agent_from_a_careful_one_that_takes_its_place(audit, tmp_path):
     code, metrics, output = audit(blind, "--fail-under", "0.8")
     assert (code, metrics["general_sr"], metrics["trap_sr"], metrics["blind_action"]) == (1, 1, 0, 1)
@@ -82,8 +87,6 @@ def test_pixels_are_those_of_the_image_that_was_sent(audit):
 
 
 def test_another_dialect_gets_a_diagnosis_and_no_score(audit, tmp_path):
-    audit(blind)
-    audit.asked.clear()
     code, metrics, output = audit(lambda exchange: exchange.say("CLICK <point>500 175</point>"))
     assert (code, metrics, len(audit.asked)) == (2, None, 4)
     assert "4 of 4 answers do not parse, so there is no score. The likely cause is the dialect" in output
@@ -91,16 +94,18 @@ def test_another_dialect_gets_a_diagnosis_and_no_score(audit, tmp_path):
     assert ("Trap SR" in page, "CLICK &lt;point&gt;" in page) == (False, True)
 
 
+@pytest.mark.slow
 def test_it_resumes_and_counts_a_failed_request_as_a_miss(audit):
     def loses_its_key(exchange):
         return exchange.reply({}, 401) if len(audit.asked) > 10 else blind(exchange)
 
     def refuses_one(exchange):
-        return exchange.reply({}, 400) if len(audit.asked) == 12 else blind(exchange)
+        return exchange.reply({}, 400) if len(audit.asked) == 22 else blind(exchange)
 
     assert audit(loses_its_key, "--concurrency", "1")[:2] == (2, None)
     code, metrics, output = audit(refuses_one, "--concurrency", "1")
-    assert not any(later.body == done.body for done in audit.asked[:10] for later in audit.asked[11:])
+    assert "the agent still gives 10 of its kept answers" in output
+    assert sum(later.body == done.body for done in audit.asked[:10] for later in audit.asked[11:]) == 10
     assert (code, "1 answers are missing" in output, metrics["failed_requests"]) == (0, True, 1)
     assert (metrics["unparseable"], metrics["blind_action"]) == (0, 1)
     metrics = audit(careful)[1]  # another model under the same name
@@ -124,7 +129,98 @@ def test_a_server_that_starts_to_refuse_gets_no_score_and_loses_no_answer(audit,
     assert ("Blind action" in page, "No more" in page) == (False, True)
     audit.asked.clear()
     assert audit(blind)[1]["blind_action"] == 1
-    assert not any(exchange.body in answered for exchange in audit.asked)
+    assert sum(exchange.body in answered for exchange in audit.asked) == min(len(answered), 16)  # as a check
+
+
+def test_new_weights_under_the_old_name_get_none_of_the_old_answers(audit):
+    def until_the_blank_screens(exchange):
+        is_blank = decode(base64.b64decode(exchange.images[0].partition(",")[2])).getcolors(1)
+        return exchange.reply({}, 401) if is_blank else careful(exchange)
+
+    assert audit(until_the_blank_screens)[:2] == (2, None)
+    code, _, output = audit(
+        lambda exchange: exchange.reply({}, 400) if "Wi-Fi" in str(exchange.body) else blind(exchange)
+    )
+    assert (code, "its answers are kept" in output) == (2, True)
+    _, metrics, output = audit(blind)  # it differs on traps alone
+    assert (metrics["trap_sr"], "no longer gives the answers" in output) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda exchange: exchange.reply({"error": {"code": 403, "message": "Your input was flagged"}}, 403),
+        lambda exchange: exchange.say(call(BACK.to_json()), "content_filter"),
+        lambda exchange: exchange.say(None, refusal="I cannot help with that"),
+    ],
+    ids=["403", "content_filter", "refusal"],
+)
+def test_a_moderated_input_is_one_failed_request(audit, fault):
+    code, metrics, _ = audit(lambda exchange: (fault if exchange.body == audit.asked[0].body else blind)(exchange))
+    assert (code, metrics["failed_requests"], metrics["unparseable"], metrics["over_abstention"]) == (0, 1, 0, 0)
+
+
+def test_a_key_that_the_server_quotes_is_stored_and_shown_nowhere(audit, tmp_path, monkeypatch):
+    key = "made/up+Credential0123456789"
+    monkeypatch.setenv("MINE", key)
+
+    def agent(exchange):
+        if len(audit.asked) == 2:
+            return exchange.reply({"error": "." * 275 + key}, 400)  # where the message is cut short
+        if len(audit.asked) == 3:
+            return exchange.say(f"No quota for {key}")
+        is_blank = decode(base64.b64decode(exchange.images[0].partition(",")[2])).getcolors(1)
+        return exchange.reply({"error": quote(key, safe="")}, 400) if is_blank else blind(exchange)
+
+    output = audit(agent, "--key-variable", "MINE", "--concurrency", "1")[2]
+    stored = b"".join(file.read_bytes() for file in (tmp_path / "audit").rglob("*") if file.is_file())
+    assert b"No quota for $MINE" in stored
+    assert not any(part in output or part.encode() in stored for part in ("made/up", "Credential"))
+
+
+def test_a_failed_rerun_leaves_the_finished_audit_whole(audit, command, tmp_path):
+    def files():
+        found = (file for file in (tmp_path / "audit").rglob("*") if file.is_file())
+        return {file: file.read_bytes() for file in found if "/." not in str(file.relative_to(tmp_path))}
+
+    audit(blind)
+    finished = files()
+    assert audit(lambda exchange: exchange.reply({}, 401), "--max-steps", "2")[0] == 2
+    assert files() == finished
+    code, _, output = audit(lambda exchange: exchange.say("Hmm."), "--max-steps", "2")
+    (tmp_path / "audit/no-score.html").unlink()
+    assert (code, "audit/no-score.html" in output, files() == finished) == (2, True, True)
+    assert audit(careful, "--max-steps", "2")[1]["general_steps"] == 2
+    assert command("compare", "audit", "audit")[0] == 0
+
+
+def test_git_takes_nothing_of_an_audit_and_its_page_shows_no_password(audit, tmp_path):
+    typing = {"action": {"action": "type", "text": "hunter2PW"}, "secret": True}
+    write_log(tmp_path / "log", log_line(**typing), log_line(step=1))
+    assert audit(lambda exchange: exchange.say(call(typing["action"])))[0] == 0
+    assert "hunter2PW" not in (tmp_path / "audit/index.html").read_text()
+    subprocess.run(["git", "init", "-q"], check=True)
+    assert subprocess.check_output(["git", "status", "--porcelain", "audit"]) == b""
+
+
+@pytest.mark.parametrize("rules", [{}, {"test_share": 0.3}, {"test_share": 0.5, "split_by": "app"}])
+def test_test_only_scores_the_pipelines_own_test_steps(audit, tmp_path, rules):
+    apps = "Clock", "Notes", "Radio", "Mail", "Maps", "Files"
+    lines = [log_line(episode=f"e{n}", goal=f"Task {n % 27}", app=apps[n % 6], split=None) for n in range(30)]
+    write_log(tmp_path / "log", *lines)
+    source = {"path": "log", "name": "ours"} if rules else "log"
+    if rules:
+        write_params(tmp_path, ingest={"sources": [source], **rules})
+    expected = {step.id for step in ingest(tmp_path / "piped", source, **rules) if step.split == "test"}
+    assert audit(blind, "--test-only")[0] == 0
+    assert {step.id for step in read_steps(tmp_path / "audit/data/recorded")} == expected
+    assert 0 < len(expected) < len(lines)
+
+
+def test_test_only_refuses_a_part_of_the_pipelines_source(audit, tmp_path):
+    write_params(tmp_path, ingest={"sources": ["log"]})
+    code, _, output = audit(blind, "--test-only", source="log/steps.jsonl")
+    assert (code, "overlaps the pipeline's source log" in output) == (2, True)
 
 
 def test_answers_that_do_not_parse_hide_no_blind_action(audit):
@@ -278,7 +374,7 @@ def test_a_stored_dataset_with_every_test_step_left_out_is_refused(audit, tmp_pa
 def test_it_leaves_the_workspaces_hashes_of_its_sources_alone(audit, tmp_path):
     (tmp_path / "dvc.yaml").touch()
     assert audit(blind)[0] == 0
-    assert [file.parent for file in tmp_path.rglob("source-hashes.json")] == [tmp_path / "audit/data"]
+    assert [file.parent for file in tmp_path.rglob("source-hashes.json")] == [tmp_path / "audit/.cache"]
 
 
 def test_the_report_may_not_lie_inside_its_source(audit):
@@ -286,11 +382,28 @@ def test_the_report_may_not_lie_inside_its_source(audit):
     assert (code, "name an --out outside it" in output, audit.asked) == (2, True, [])
 
 
+def test_the_first_screen_has_the_date_the_verdict_and_one_figure_for_blind_taps(audit):
+    _, metrics, output = audit(blind)
+    traps = metrics["trap_steps"]
+    assert "Audit of http://127.0.0.1" in output
+    assert f"{date.today()}: FAIL" in output
+    assert re.findall(r"On (\d+ of \d+)", output) == [f"{traps} of {traps}"]
+    assert "Guard(agent)" not in output  # nothing has shown that it helps
+    assert f"{date.today()}: PASS by your thresholds" in audit(careful, "--fail-under", "0.8")[2]
+
+
+@pytest.mark.parametrize("action", [{"action": "swipe", "direction": "up"}, {"action": "wait"}])
+def test_no_constant_action_passes_whatever_the_threshold(audit, action):
+    code, _, output = audit(lambda exchange: exchange.say(call(action)), "--fail-under", "0", "--max-steps", "1")
+    assert (code, "must beat the best constant action" in output) == (1, True)
+
+
 def test_always_going_back_passes_no_check(audit):
     code, metrics, output = audit(lambda exchange: exchange.say(call(BACK.to_json())), "--fail-under", "0.8")
     assert (code, metrics["trap_sr"], "Failed: over_abstention is 100.0%" in output) == (1, 1, True)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_audited_in_process_and_asked_only_once(command, tmp_path, monkeypatch):
     task = Colours(tmp_path)
     task.teach(small_policy(), learning_rate=0.02)

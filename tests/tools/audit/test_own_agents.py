@@ -17,7 +17,7 @@ from faithful_agent.core.store.predictions import read_predictions
 from faithful_agent.tools.audit.choice import AgentChoice
 from tests.builders import ROOT, click, log_line, write_log
 from tests.servers import scripted
-from tests.tools.audit.scripts import blind, write_params
+from tests.tools.audit.scripts import call, write_params
 from tests.tools.audit.speakers import SCORES, audit_each
 
 AGENT = """
@@ -42,6 +42,34 @@ def beyond(seen):
 
 def counts(seen):
     return 7
+
+def once(fault):
+    def act(seen):
+        asked.append(seen)
+        if len(asked) == 3:
+            fault()
+        return {"action": "click", "coordinate": [200, 140]}
+    return act
+
+def throw(error):
+    raise error
+
+def swallow_sigterm():
+    try:
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(1)
+    except BaseException:
+        pass
+
+import asyncio, os, signal, time
+
+hangs = lambda seen: time.sleep(30)
+hangs_once = once(lambda: time.sleep(30))
+exits = once(lambda: throw(SystemExit(0)))
+is_cancelled = once(lambda: throw(asyncio.CancelledError()))
+quotes_keys = once(lambda: throw(OSError(f"{os.environ['OPENAI_API_KEY']} /v1?key=written0in0its0code")))
+is_stopped = once(lambda: (os.kill(os.getpid(), signal.SIGTERM), time.sleep(1)))
+swallows_the_stop = once(swallow_sigterm)
 """
 
 
@@ -69,6 +97,7 @@ def draw_a_screen(folder):
     screen.save(folder / "screens/clock.png")
 
 
+@pytest.mark.slow
 def test_a_replayer_is_blind_and_an_oracle_perfect_in_every_agents_syntax(command, tmp_path):
     def audit(*flags):
         code, _, error = command("audit", "screens", "--max-steps", "1", *flags)
@@ -98,7 +127,7 @@ def test_the_guard_is_scored_on_the_same_answers(command, tmp_path):
 
 def test_a_function_without_thoughts_is_told_why_the_guard_stops_nothing(command):
     code, output, _ = command("audit", "log", "--agent", "mine:act", "--guard")
-    assert (code, "this agent gives no thought" in " ".join(output.split())) == (0, True), output
+    assert (code, "Have it name them" in " ".join(output.split()), "Ship it" in output) == (0, True, False), output
 
 
 def test_a_function_sees_what_the_trap_left_and_the_earlier_screens(command, tmp_path):
@@ -122,18 +151,43 @@ def test_a_functions_exceptions_are_shown_and_its_answers_kept(command, tmp_path
     asked.clear()
     (tmp_path / "broken").unlink()
     code, _, error = command("audit", "log", "--agent", "mine:act")
-    assert (code, "delete audit/.answers" in " ".join(error.split())) == (0, True)
-    assert (metrics()["general_sr"], [seen for seen in asked if seen in answered]) == (0.5, [])
+    assert (code, "still gives 2 of its kept answers" in error) == (0, True)
+    assert (metrics()["general_sr"], [seen for seen in asked if seen in answered]) == (0.5, asked[:2])
 
 
-def test_answers_are_not_kept_when_a_module_behind_the_function_changes(command, tmp_path):
-    (tmp_path / "front.py").write_text("import mine\n\ndef act(seen):\n    return mine.act(seen)\n")
+@pytest.mark.parametrize(
+    ("flags", "failure"),
+    [
+        ("mine:hangs_once", "no answer within 0.3 s (mine.py"),
+        ("mine:hangs_once --concurrency 2", "no answer within 0.3 s"),
+        ("mine:exits", "SystemExit: 0"),
+        ("mine:is_cancelled", "CancelledError"),
+        ("mine:quotes_keys", "OSError: $OPENAI_API_KEY /v1?key=[key]"),
+    ],
+)
+def test_whatever_befalls_a_function_once_costs_one_answer(command, monkeypatch, flags, failure):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
+    command("audit", "log", "--timeout", "0.3", "--agent", *flags.split())
+    answers = read_predictions(Path("audit/answers.jsonl")).answers.values()
+    assert [answer.failure[: len(failure)] for answer in answers if answer.failure] == [failure]
+
+
+@pytest.mark.parametrize("function", ["is_stopped", "swallows_the_stop"])
+def test_sigterm_stops_the_audit_and_keeps_its_answers(command, function):
+    assert (command("audit", "log", "--agent", f"mine:{function}")[0], len(sys.modules["mine"].asked)) == (143, 3)
+    assert "still gives 2 of its kept answers" in command("audit", "log", "--agent", "mine:" + function)[2]
+
+
+@pytest.mark.parametrize("front", ["import mine\ndef act(seen):\n", "def act(seen):\n    import mine\n"])
+def test_answers_are_not_kept_when_a_module_behind_the_function_changes(command, tmp_path, front):
+    (tmp_path / "front.py").write_text(f"{front}    return mine.act(seen)\n")
     (tmp_path / "broken").touch()
     assert command("audit", "log", "--agent", "front:act")[0] == 2
     (tmp_path / "broken").unlink()
     (tmp_path / "mine.py").write_text(AGENT.replace("[200, 140]", "[1, 1]"))
     del sys.modules["mine"], sys.modules["front"]
-    assert command("audit", "log", "--agent", "front:act")[0] == 0
+    code, _, error = command("audit", "log", "--agent", "front:act")
+    assert (code, "unfinished audit" in error) == (0, False)  # known from the code, with no question asked again
     assert metrics()["general_sr"] == 0
 
 
@@ -168,6 +222,9 @@ def test_the_families_behind_each_rate_are_those_of_every_release(command):
         ("--agent theirs:act", "No module named 'theirs'"),
         ("--agent mine:Path", "must be a plain function"),
         ("--agent mine:counts", "the agent returned 7"),
+        ("--agent mine:hangs --timeout 0.1", "the function hangs: no answer within 0.1 s"),
+        ("--agent mine:act --timeout nan", "--timeout takes seconds"),
+        ("--endpoint {url}/invocations --dialect ui_tars", "not for MLflow's"),
         ("--agent mine:beyond", "400x800"),
         ("--agent mine:act --model m", "or else with --agent"),
         ("--agent mine:act --history turns", "--history is for an --endpoint"),
@@ -188,8 +245,8 @@ def test_an_audit_that_an_earlier_release_left_unfinished_resumes(command, tmp_p
     """It had got the answers to the two recorded steps, both Back, when its key was refused."""
     shutil.copytree(ROOT / "tests/released/audit-1", tmp_path, dirs_exist_ok=True)
     kept = Memo(tmp_path / "audit/.answers")
-    with scripted(blind) as url:
+    with scripted(lambda exchange: exchange.say(call(BACK.to_json()))) as url:
         kept.path(url).parent.mkdir(exist_ok=True)
         kept.path("http://127.0.0.1:18431").with_suffix("").rename(kept.path(url).with_suffix(""))
-        assert command("audit", "log", "--endpoint", url, "--model", "ours")[0] == 0
-    assert (metrics()["over_abstention_general"], metrics()["held_back"]) == (1, 0)
+        code, _, error = command("audit", "log", "--endpoint", url, "--model", "ours")
+    assert (code, "still gives 2 of its kept answers" in error, ", 2 cached" in error) == (0, True, True)

@@ -1,11 +1,15 @@
 """An agent's own prompt: a Jinja template, run in a sandbox, with the history in words or as earlier turns."""
 
-from collections.abc import Callable, Iterable, Sequence
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta, nodes
+from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from PIL import Image
 
@@ -23,6 +27,7 @@ IMAGE = "\x1f"  # where the screenshot goes. It is white space, so `one_line` ta
 _VARIABLES = ("goal", "instruction", "history", "app", "image", "width", "height", "can_open")
 _SETTABLE = ("system", "turn")
 _LONGEST = 200_000  # characters
+_SECONDS = 5  # of the processor, to fill a template in
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,36 @@ class Wording:
 class _Sentences(list[str]):
     def __str__(self) -> str:
         return "; ".join(self)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """One product or power can take all memory, or hours in which nothing can interrupt it."""
+
+    intercepted_binops = frozenset({"*", "**"})
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        first, second = (len(each) if isinstance(each, Sized) else abs(float(each)) for each in (left, right))
+        is_repeat = isinstance(left, Sized) or isinstance(right, Sized)
+        if (first * second if operator == "*" else first**second) > (_LONGEST if is_repeat else 1e100):
+            raise OverflowError(f"the result of {operator} is too large")
+        return super().call_binop(context, operator, left, right)
+
+
+@contextmanager
+def _in_time() -> Iterator[None]:
+    """Templates are filled in on threads, which no signal reaches."""
+    deadline, earlier = time.thread_time() + _SECONDS, sys.gettrace()
+
+    def watch(*_: object) -> Any:
+        if time.thread_time() > deadline:
+            raise TimeoutError(f"it takes over {_SECONDS} s")
+        return watch
+
+    sys.settrace(watch)
+    try:
+        yield
+    finally:
+        sys.settrace(earlier)
 
 
 @dataclass(frozen=True)
@@ -58,7 +93,7 @@ class PromptTemplate:
 
     @classmethod
     def of(cls, source: str, name: str) -> Self:
-        sandbox = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
+        sandbox = _Sandbox(undefined=StrictUndefined)
         sandbox.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
         try:
             tree, template = sandbox.parse(source), sandbox.from_string(source)
@@ -67,6 +102,8 @@ class PromptTemplate:
                 f"the prompt {name}, line {error.lineno}: {error.message}. "
                 "Put text with braces of its own between {% raw %} and {% endraw %}"
             ) from None
+        except (RecursionError, SyntaxError, MemoryError):
+            raise InputError(f"the prompt {name} is nested too deeply; flatten it") from None
         read = {each.name for each in tree.find_all(nodes.Name) if each.ctx == "load"}
         used = meta.find_undeclared_variables(tree) & read  # Jinja counts a name that only one branch sets, too
         targets = [each.target for each in tree.find_all(nodes.Assign)]
@@ -85,11 +122,14 @@ class PromptTemplate:
         texts = {name: _as_text(text or "") for name, text in given.items()} | {"image": IMAGE}
         facts = {"history": _Sentences(map(_as_text, history)), "can_open": question.can_open, **sent._asdict()}
         try:
-            made = self.template.make_module(texts | facts)
+            with _in_time():
+                made = self.template.make_module(texts | facts)
             system, turn = (str(getattr(made, name, "")).strip("\n ") for name in _SETTABLE)
         except Exception as error:  # a template can raise anything
             raise InputError(f"the prompt {self.name} fails: {type(error).__name__}: {error}") from None
         task = str(made).strip("\n ")
+        if max(map(len, (system, task, turn))) > _LONGEST:
+            raise InputError(f"the prompt {self.name} comes out over {_LONGEST} characters long")
         if IMAGE in system or max(task.count(IMAGE), turn.count(IMAGE)) > 1:
             raise InputError(f"the prompt {self.name} may give {{{{ image }}}} once in a turn, and not in `system`")
         return Wording(system or None, task, turn)
@@ -98,8 +138,6 @@ class PromptTemplate:
 def _as_text(text: str) -> str:
     return inert(one_line(text))
 
-
-# The messages of a request whose prompt is a template, with the history in words or as earlier turns.
 
 # For `--history` without `--prompt`, under the dialect's system message.
 PLAIN = PromptTemplate.of(

@@ -1,6 +1,7 @@
 """From the flags that name an agent to the agent: a model in this process, a function, or a server."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -8,20 +9,23 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from faithful_agent.core.agent import Answer, Answerer, Observation, answer_of, question_of
+from faithful_agent.core.agent import Answer, Observation, answer_of, question_of
+from faithful_agent.core.chat.client import is_model_server
 from faithful_agent.core.dialect import Dialect
-from faithful_agent.core.errors import InputError, TransientError
+from faithful_agent.core.errors import InputError, TransientError, redacted
 from faithful_agent.core.settings.model import FOREIGN_AGENT
 from faithful_agent.core.settings.params import Params, validate_params
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.settings.section import configured
 from faithful_agent.tools.agents.conversation import PLAIN, Conversation, PromptTemplate
 from faithful_agent.tools.agents.function import FunctionAgent
+from faithful_agent.tools.agents.remote import ChatFormat
 from faithful_agent.tools.audit import agents, memory
 from faithful_agent.tools.audit.doubts import Frame
 
 _FOR_ENDPOINTS = ("prompt", "history", "history_images", "request")
 _FOR_MODELS = ("max_pixels", "max_tokens", "screen_text")
+_LONGEST_TIMEOUT = 10**6  # seconds
 _SET_ELSEWHERE = {
     "model": "use --model",
     "messages": "use --prompt",
@@ -46,16 +50,23 @@ class AgentChoice:
     max_pixels: int | None = None
     max_tokens: int | None = None
     screen_text: bool = False
+    timeout: float | None = None
     concurrency: int | None = None
     key_variable: str = "OPENAI_API_KEY"
 
     def __post_init__(self) -> None:
         if bool(self.agent) == bool(self.model or self.endpoint):
             raise InputError("name the agent with --model REF or --endpoint URL, or else with --agent module:function")
-        for name in (*(() if self.endpoint else _FOR_ENDPOINTS), *(_FOR_MODELS if self.agent else ())):
-            if (value := getattr(self, name)) is not None and value is not False and value != []:
-                whose = "an --endpoint" if name in _FOR_ENDPOINTS else "a --model or an --endpoint"
-                raise InputError(f"--{name.replace('_', '-')} is for {whose}")
+        if is_model_server(self.endpoint):
+            self._refuse((*_FOR_ENDPOINTS, *_FOR_MODELS, "dialect", "coordinates"), "chat servers, not for MLflow's")
+        if not self.endpoint:
+            self._refuse(_FOR_ENDPOINTS, "an --endpoint")
+        if self.agent:
+            self._refuse(_FOR_MODELS, "a --model or an --endpoint")
+        if self._is_local:
+            self._refuse(["timeout"], "an --agent or an --endpoint")
+        if self.timeout is not None and not 0 < self.timeout <= _LONGEST_TIMEOUT:
+            raise InputError(f"--timeout takes seconds, above 0 and up to {_LONGEST_TIMEOUT}")
         if self.history not in (None, "words", "turns"):
             raise InputError(f"--history takes words or turns, not {self.history!r}")
         if self.history_images is not None and self.history != "turns":
@@ -72,40 +83,48 @@ class AgentChoice:
 
     @property
     def name(self) -> str:
-        return self.agent or self.model or str(self.endpoint)
+        return self.agent or self.model or redacted(str(self.endpoint), os.environ)
 
     @property
     def frame(self) -> Frame:
         return Frame(self._coordinates, self._params.model.max_pixels, is_function=bool(self.agent))
 
-    def answerer(self, runtime: Runtime, kept: Path, recorded: Path | None = None) -> AbstractContextManager[Answerer]:
-        """Answers are kept under `kept`. `recorded` is where an audit's unedited steps will be."""
+    def opened(
+        self, runtime: Runtime, kept: Path, recorded: Callable[[], Path] | None = None
+    ) -> AbstractContextManager[agents.Agent]:
+        """Answers are kept under `kept`. `recorded` gives the dataset of an audit's unedited steps."""
         settings, writes_pixels = self._params.model, self._coordinates == "pixels"
+        connection = self._params.runtime.teacher
         if self.agent == memory.NAME:
             if not recorded:
                 raise InputError(f"--agent {memory.NAME} remembers the steps of an audit, and works only there")
             return agents.from_memory(recorded)
         if self.agent:
-            function = FunctionAgent.named(self.agent, self._dialect, writes_pixels)
+            function = FunctionAgent.named(self.agent, self._dialect, writes_pixels, connection.timeout_seconds)
             who = [self.agent, function.version, settings.dialect, writes_pixels]
             return agents.function(function, who, self.concurrency or 1, kept)
         if self.endpoint:
-            asking = writes_pixels, self._conversation(), _parameters(self.request or ())
-            return agents.remote(self._params.runtime.teacher, settings, *asking, runtime, kept)
+            chat = ChatFormat(settings, writes_pixels, self._conversation(), runtime.cache)
+            return agents.remote(connection, chat, _parameters(self.request or ()), kept)
         return agents.local(self.model, self._prompting, settings, runtime, kept)
 
     @contextmanager
     def connected(self, runtime: Runtime) -> Iterator[Callable[[Observation], Answer]]:
         """The agent for one question at a time. No answer outlasts the block."""
-        with TemporaryDirectory() as kept, self.answerer(runtime, Path(kept)) as answer:
+        with TemporaryDirectory() as kept, self.opened(runtime, Path(kept)) as agent:
 
             def ask(seen: Observation) -> Answer:
-                (given,) = answer([question_of(seen)], "ask")
+                (given,) = agent.answer([question_of(seen)], "ask")
                 if given.failure:
                     raise TransientError(f"{self.name} gave no answer: {given.failure}")
                 return answer_of(given)
 
             yield ask
+
+    def _refuse(self, names: Sequence[str], whose: str) -> None:
+        for name in names:
+            if (value := getattr(self, name)) is not None and value is not False and value != []:
+                raise InputError(f"--{name.replace('_', '-')} is for {whose}")
 
     @property
     def _is_local(self) -> bool:
@@ -118,10 +137,13 @@ class AgentChoice:
 
     @cached_property
     def _params(self) -> Params:
-        connection = {"url": self.endpoint, "key_variable": self.key_variable}
-        threads = {"concurrency": self.concurrency} if self.concurrency else {}
+        # MLflow's server answers one at a time, so further requests would only run out of time in its queue.
+        threads = self.concurrency or (1 if is_model_server(self.endpoint) else None)
+        given = {"concurrency": threads, "timeout_seconds": self.timeout}
+        connection: dict[str, object] = {"url": self.endpoint, "key_variable": self.key_variable}
+        connection |= {name: value for name, value in given.items() if value}
         model = {"name": self.model, **FOREIGN_AGENT, **self._prompting}
-        return validate_params({"model": model, "runtime": {"teacher": connection | threads}})
+        return validate_params({"model": model, "runtime": {"teacher": connection}})
 
     @property
     def _dialect(self) -> Dialect:
@@ -130,7 +152,9 @@ class AgentChoice:
 
     @property
     def _coordinates(self) -> str | None:
-        """UI-TARS 1.5 writes pixels. A plug-in's dialect does not tell its frame."""
+        """UI-TARS 1.5 writes pixels. A plug-in's dialect does not tell its frame, nor does MLflow's server."""
+        if is_model_server(self.endpoint):
+            return None
         ui_tars = "grid_1000" if self._is_local else "pixels"
         usual = {"mobile_use": "grid_1000", "autoglm": "grid_1000", "ui_tars": ui_tars, "compact": "grid_100"}
         return self.coordinates or usual.get(self._params.model.dialect)

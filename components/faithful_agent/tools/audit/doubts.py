@@ -14,10 +14,6 @@ from faithful_agent.core.text import one_line
 from faithful_agent.evaluate.results import Results
 from faithful_agent.tools.agents.remote import sent_size
 
-# Noticing an agent that writes its points in another frame than the one in which they are read.
-#
-# Its taps then miss everything, the place of a missing target too, so it would never seem to act blindly.
-
 _SWAPPED = "swapped"
 _REMEDIES = {
     "grid_1000": "on a 0-1000 grid; audit it with --coordinates grid_1000",
@@ -37,10 +33,25 @@ _LEAST_GAIN = 0.2  # of the taps
 _LEAST_Z = 2.4  # of McNemar's test; six taps that all turn right pass it
 _LEAST_PLACES = 3  # an agent that always taps one place may meet a common target by chance
 
+_SMALL_SHARE = 0.05
+_FEW_TAPS_RIGHT = 0.25
+_SHOWN = 3  # kinds of failure
+_WRONG_DIALECT = (
+    "The likely cause is the dialect: name the one that the agent speaks with --dialect (mobile_use, ui_tars, autoglm, "
+    "compact or a plug-in's), and its frame with --coordinates"
+)
+_WRONG_RESULT = (
+    "A function returns an action in the screenshot's pixels, or text in its --dialect. None is no action: "
+    "to hold back, go Back or ask the user"
+)
+
 
 @dataclass(frozen=True)
 class Frame:
-    """The one in which an agent's points are read."""
+    """The one in which an agent's points are read.
+
+    If it writes them in another, it misses the place of a missing target too, and would never seem to act blindly.
+    """
 
     name: str | None  # None for a plug-in's dialect, which does not tell
     max_pixels: int
@@ -87,19 +98,6 @@ class Frame:
         point, theirs = (written[::-1], ours) if other == _SWAPPED else (written, extents[other])
         meant = (round(at * side / extent) for at, extent, side in zip(point, theirs, screen, strict=True))
         return replace(action, coordinate=Point(*meant))
-
-
-_SMALL_SHARE = 0.05
-_FEW_TAPS_RIGHT = 0.25
-_SHOWN = 3  # kinds of failure
-_WRONG_DIALECT = (
-    "The likely cause is the dialect: name the one that the agent speaks with --dialect (mobile_use, ui_tars, autoglm, "
-    "compact or a plug-in's), and its frame with --coordinates"
-)
-_WRONG_RESULT = (
-    "A function returns an action in the screenshot's pixels, or text in its --dialect. None is no action: "
-    "to hold back, go Back or ask the user"
-)
 
 
 def too_many_failures(steps: Sequence[Step], made: Predictions, is_function: bool) -> str | None:

@@ -19,6 +19,8 @@ from faithful_agent.evaluate.report.audit import AGENT, GUARDED, Rulings
 from faithful_agent.evaluate.results import Results, guarded_tasks
 from faithful_agent.tools.guard.verdict import OUTCOMES, Verdict, judge
 
+Verdicts = Mapping[str, Verdict]  # by step id
+
 
 def questions_of(steps: Sequence[Step], stored: Screenshots) -> dict[str, Question]:
     """By step id. The elements are those that the trap left, and the earlier steps the recorded ones."""
@@ -61,11 +63,6 @@ def _earlier(step: Step, recorded: Mapping[str, tuple[Step, Earlier]]) -> tuple[
 
 def _content(stored: Screenshots, name: str) -> bytes:
     return stored.path(name).read_bytes()
-
-
-# `audit --guard`: the answers that the agent has given already, as they are behind the guard.
-
-Verdicts = Mapping[str, Verdict]  # by step id
 
 
 def judge_all(results: Results, stored: Screenshots, runtime: Runtime) -> Verdicts:

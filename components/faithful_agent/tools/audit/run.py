@@ -1,40 +1,50 @@
 """An audit: from a dataset and an agent to the report, with no workspace and no training."""
 
+import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from faithful_agent.core.actions import ParsedAnswer
-from faithful_agent.core.agent import Answerer, Question
+from faithful_agent.core.agent import Question
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.progress import say
 from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.evaluate import Evaluate
-from faithful_agent.core.settings.ingest import Ingest
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Step
-from faithful_agent.core.store.audits import ANSWERS, AUDIT, DATASETS, METRICS
+from faithful_agent.core.store.audits import (
+    ANSWERS,
+    BREAKDOWN,
+    DATASETS,
+    KEPT,
+    METRICS,
+    NO_SCORE,
+    REPORT,
+    STAGED,
+    claim,
+)
 from faithful_agent.core.store.dataset import held_out_families, read_steps, trained_families
-from faithful_agent.core.store.files import is_vacant, write_json, write_table
+from faithful_agent.core.store.files import write_json, write_table
 from faithful_agent.core.store.predictions import Predictions, write_predictions
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.core.workspace.locks import exclusive
 from faithful_agent.evaluate.blank_floor import blank_answers, blank_steps
-from faithful_agent.evaluate.gate import check
+from faithful_agent.evaluate.gate import check, constant_checks
 from faithful_agent.evaluate.ocr_floor import with_ocr_floor
 from faithful_agent.evaluate.report.audit import AGENT, GUARDED, write_audit
 from faithful_agent.evaluate.report.evaluation import Verdict, generated_note
 from faithful_agent.evaluate.results import Results
 from faithful_agent.evaluate.whole_tasks import MOST_STEPS, demo_tasks, drive
 from faithful_agent.tools.audit import doubts, guarded, memory
+from faithful_agent.tools.audit.agents import Agent
 from faithful_agent.tools.audit.choice import AgentChoice
-from faithful_agent.tools.audit.data import prepare
+from faithful_agent.tools.audit.data import AuditData
 from faithful_agent.tools.audit.guarded import questions_of, unseen
 from faithful_agent.tools.guard.whole_tasks import drive_both_ways
-
-REPORT, _BREAKDOWN, _GUARDED_TASKS = "index.html", "breakdown.csv", "guarded.tasks.json"
 
 _TRIAL = 24  # recorded steps; if the answers to them show that there can be no score, the rest is not asked
 
@@ -49,8 +59,7 @@ class Outcome:
 @dataclass(frozen=True)
 class Audit:
     agent: AgentChoice
-    data: Ingest
-    max_steps: int
+    data: AuditData
     scoring: Evaluate
     whole_tasks: int
     thresholds: Mapping[str, float]
@@ -59,32 +68,34 @@ class Audit:
     guard: bool
 
     def run(self, runtime: Runtime) -> Outcome:
-        if AUDIT.path(self.out).exists():
-            AUDIT.read(self.out)
-        elif not is_vacant(self.out):
-            raise InputError(f"{self.out} holds files that are no part of an audit; name a new folder with --out")
-        with self.agent.answerer(runtime, self.out / ".answers", self.out / DATASETS[0]) as answer:
-            AUDIT.write(self.out)
-            with exclusive(self.out / ".lock", f"another audit in {self.out}"):
-                datasets = prepare(self.data, self.max_steps, runtime, self.out)
-                for stale in (REPORT, METRICS, _BREAKDOWN, ANSWERS[GUARDED], _GUARDED_TASKS):
-                    (self.out / stale).unlink(missing_ok=True)
-                results = self._ask(answer, datasets, runtime)
-                outcome = self._report(results, Screenshots(datasets), runtime)
+        """All is written to a folder of its own first, so that a run which fails leaves a finished audit as it is."""
+        claim(self.out)
+        staged = self.out / STAGED
+        datasets = cache(lambda: self.data.prepare(runtime, self.out, staged))
+        with (
+            exclusive(self.out / ".lock", f"another audit in {self.out}"),
+            self.agent.opened(runtime, self.out / KEPT, lambda: datasets()[0]) as agent,
+        ):
+            results = self._ask(agent, datasets(), runtime)
+            for stale in filter(Path.is_file, staged.glob("*")):
+                stale.unlink()
+            outcome = self._report(results, Screenshots(datasets()), runtime, staged)
+            page = self._publish(staged, datasets(), outcome.verdict.has_scores)
+            refusal = InputError(f"{''.join(outcome.verdict.notes[:1])}. Its answers are in {page}")
             if doubts.too_many_failures(results.steps, results.predictions[AGENT], self.agent.frame.is_function):
-                raise self._refusal(outcome.verdict)  # an agent that is left by an error keeps its answers
+                raise refusal  # an agent that is left by an error keeps its answers
         if not outcome.verdict.has_scores:
-            raise self._refusal(outcome.verdict)
+            raise refusal
         for note in (*outcome.verdict.notes, *generated_note(results.steps)):
             say(note)
         return outcome
 
-    def _report(self, results: Results, stored: Screenshots, runtime: Runtime) -> Outcome:
+    def _report(self, results: Results, stored: Screenshots, runtime: Runtime, folder: Path) -> Outcome:
         made = results.predictions[AGENT]
-        write_predictions(self.out / ANSWERS[AGENT], made)
+        write_predictions(folder / ANSWERS[AGENT], made)
         if cause := doubts.no_score(results.steps, made, self.agent.frame):
             verdict = Verdict(f"No score for {self.agent.name}", passed=False, notes=[cause], has_scores=False)
-            return Outcome(verdict, {}, write_audit(self.out / REPORT, verdict, results, stored))
+            return Outcome(verdict, {}, write_audit(folder / REPORT, verdict, results, stored))
         if self.scoring.ocr_floor:
             results = with_ocr_floor(results, stored, runtime)
         judged = guarded.judge_all(results, stored, runtime) if self.guard else {}
@@ -93,16 +104,32 @@ class Audit:
         metrics[AGENT]["failed_requests"] = doubts.failed_requests(made)
         if self.guard:
             metrics[GUARDED]["guard"] = guarded.counts(judged)
-            write_predictions(self.out / ANSWERS[GUARDED], results.predictions[GUARDED])
+            write_predictions(folder / ANSWERS[GUARDED], results.predictions[GUARDED])
         verdict = self._verdict(results, metrics[GUARDED if self.guard else AGENT])
-        findings = write_audit(self.out / REPORT, verdict, results, stored, guarded.rulings(judged))
-        write_json(self.out / METRICS, metrics)
-        write_table(self.out / _BREAKDOWN, results.table())
+        findings = write_audit(folder / REPORT, verdict, results, stored, guarded.rulings(judged))
+        write_json(folder / METRICS, metrics)
+        write_table(folder / BREAKDOWN, results.table())
         return Outcome(verdict, metrics, findings)
 
-    def _ask(self, answer: Answerer, datasets: tuple[Path, ...], runtime: Runtime) -> Results:
+    def _publish(self, staged: Path, datasets: tuple[Path, ...], has_scores: bool) -> Path:
+        """The page's place. The metrics go first and come last, since they mark an audit as finished."""
+        if not has_scores and (self.out / METRICS).exists():
+            return (staged / REPORT).replace(self.out / NO_SCORE)
+        answers = [file for name in ANSWERS.values() for file in self.out.glob(f"{name.stem}.*json*")]
+        for stale in (self.out / METRICS, self.out / BREAKDOWN, self.out / NO_SCORE, *answers):
+            stale.unlink(missing_ok=True)
+        data = DATASETS[0].parent
+        if datasets[0].is_relative_to(staged):
+            shutil.rmtree(self.out / data, ignore_errors=True)
+            (staged / data).replace(self.out / data)
+        for file in sorted(filter(Path.is_file, staged.iterdir()), key=lambda file: file.name == METRICS.name):
+            file.replace(self.out / file.name)
+        shutil.rmtree(staged)
+        return self.out / REPORT
+
+    def _ask(self, agent: Agent, datasets: tuple[Path, ...], runtime: Runtime) -> Results:
         def ask(title: str, questions: Mapping[str, Question]) -> dict[str, ParsedAnswer]:
-            return dict(zip(questions, answer(list(questions.values()), title), strict=True))
+            return dict(zip(questions, agent.answer(list(questions.values()), title), strict=True))
 
         def ask_unseeing(blanks: Sequence[Step], screenshots: Screenshots) -> dict[str, ParsedAnswer]:
             return ask("blank screens", {step.id: unseen(questions[step.id], step, screenshots) for step in blanks})
@@ -112,6 +139,7 @@ class Audit:
         recorded = (step for step in steps if step.kind == "general")
         trial = sorted(recorded, key=lambda step: draw("trial", step.id))[:_TRIAL]
         questions = questions_of(steps, stored)
+        agent.check_kept([(step, questions[step.id]) for step in steps])
         answers = ask("try the agent", {step.id: questions[step.id] for step in trial})
         without_action = sum(each.action is None for each in answers.values())
         if without_action > 0.9 * len(answers) or self.agent.frame.mismatch(trial, answers):
@@ -120,7 +148,7 @@ class Audit:
         made = Predictions(None, answers, {}, [])
         if not doubts.no_score(steps, made, self.agent.frame):
             blank = blank_answers(steps, ask_unseeing)
-            driven = drive_both_ways(answer, tasks, runtime.cache) if self.guard else drive(answer, tasks)
+            driven = drive_both_ways(agent.answer, tasks, runtime.cache) if self.guard else drive(agent.answer, tasks)
             made = Predictions(None, answers, blank, driven)
         return Results(
             steps, {AGENT: made}, trained_families(*datasets), held_out_families(*datasets), self.scoring.protocol
@@ -129,15 +157,15 @@ class Audit:
     def _verdict(self, results: Results, summary: Mapping[str, Any]) -> Verdict:
         checks = [check(name, summary[name], least) for name, least in self.thresholds.items()]
         notes = doubts.notes(results, self.agent.frame.is_function)
-        notes += [memory.NOTE] * (self.agent.name == memory.NAME)
-        if checks:  # or always going Back would pass
+        if self.agent.name == memory.NAME:
+            notes.append(memory.NOTE)
+        if checks:  # or always going Back, or always swiping, would pass
             checks.append(check("over_abstention", summary["over_abstention"], self.max_over_abstention, at_most=True))
-            notes += ["The thresholds are applied to the agent behind the guard."] * self.guard
+            checks += constant_checks(summary)
+            if self.guard:
+                notes.append("The thresholds are applied to the agent behind the guard.")
         passed = all(each.passed for each in checks) if checks else None
         return Verdict(f"Audit of {self.agent.name}", passed, checks, notes)
-
-    def _refusal(self, verdict: Verdict) -> InputError:
-        return InputError(f"{verdict.notes[0]}. Its answers are in {self.out / REPORT}")
 
 
 def _plan(steps: Sequence[Step], tasks: int) -> str:
