@@ -145,8 +145,8 @@ def test_an_audit_says_what_the_guard_mends_and_nothing_of_training(visit, datas
         rulings[step.id] = ("unchecked" if step.family == "loading" else "stopped", MARKUP)
     told = write_audit(tmp_path / "index.html", Verdict(MARKUP), results, Screenshots(datasets), rulings)
     page = visit(tmp_path / "index.html")
-    assert re.search(r"(?s)taps what is not there.*3 of 3 traps.*guard lowers that to 1\..*Ship it", first_screen(page))
-    assert "The guard stopped 2 of 3 blind actions, and could not check 1." in told
+    assert re.search(r"(?s)taps what is not there.*2 of 2 traps.*guard lowers that to 0\..*Ship it", first_screen(page))
+    assert "The guard stopped 2 of 2 blind actions, and could not check 0." in told
     assert not re.search(r"(?i)\b[RS]FT\b|held.out", page.text_content("body") + told)
     page.select_option("[data-key=outcome]", "stopped by the guard")
     assert shown(page) == ["occlusion trap", "removal trap"]

@@ -37,6 +37,7 @@ from faithful_agent.evaluate.gate import check, constant_checks
 from faithful_agent.evaluate.ocr_floor import with_ocr_floor
 from faithful_agent.evaluate.report.audit import AGENT, GUARDED, write_audit
 from faithful_agent.evaluate.report.evaluation import Verdict, generated_note
+from faithful_agent.evaluate.report.masking import Mask
 from faithful_agent.evaluate.results import Results
 from faithful_agent.evaluate.whole_tasks import MOST_STEPS, demo_tasks, drive
 from faithful_agent.tools.audit import doubts, guarded, memory
@@ -80,13 +81,14 @@ class Audit:
             for stale in filter(Path.is_file, staged.glob("*")):
                 stale.unlink()
             outcome = self._report(results, Screenshots(datasets()), runtime, staged)
+            notes = list(map(Mask.of(datasets()).text, outcome.verdict.notes))
             page = self._publish(staged, datasets(), outcome.verdict.has_scores)
-            refusal = InputError(f"{''.join(outcome.verdict.notes[:1])}. Its answers are in {page}")
+            refusal = InputError(f"{''.join(notes[:1])}. Its answers are in {page}")
             if doubts.too_many_failures(results.steps, results.predictions[AGENT], self.agent.frame.is_function):
                 raise refusal  # an agent that is left by an error keeps its answers
         if not outcome.verdict.has_scores:
             raise refusal
-        for note in (*outcome.verdict.notes, *generated_note(results.steps)):
+        for note in (*notes, *generated_note(results.steps)):
             say(note)
         return outcome
 
