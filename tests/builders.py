@@ -13,9 +13,10 @@ from faithful_agent.core.settings.ingest import Ingest
 from faithful_agent.core.settings.perturb import Perturb
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Element, Step
-from faithful_agent.core.store.dataset import read_steps
+from faithful_agent.core.store.dataset import LEFT_OUT, leave_out, left_out, read_steps
 from faithful_agent.core.store.files import read_records
 from faithful_agent.core.store.screenshots import encode
+from faithful_agent.data.blind_taps import CAUSES
 from faithful_agent.data.ingestion import ingest_sources
 from faithful_agent.pipeline.stages import annotate as annotate_stage
 from faithful_agent.pipeline.stages import perturb as perturb_stage
@@ -61,9 +62,14 @@ def write_log(folder, *lines, image=None):
     return folder / "steps.jsonl"
 
 
-def ingest(out, *sources, runtime=None, **settings):
+def ingest(out, *sources, runtime=None, taps_are_real=False, **settings):
+    """Most tests' pictures are stand-ins that no tap changes, so their blind taps are put back in use."""
     sources = [str(source) if isinstance(source, Path) else source for source in sources]
     ingest_sources(Ingest.model_validate({"sources": sources, "ocr": "never", **settings}), runtime or Runtime(), out)
+    if not taps_are_real:
+        reasons = {step: reason for step, reason in left_out(out).items() if reason not in CAUSES}
+        (out / LEFT_OUT).unlink(missing_ok=True)
+        leave_out(out, reasons)
     return list(read_steps(out))
 
 

@@ -1,9 +1,11 @@
 import multiprocessing
 import os
+import resource
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from types import SimpleNamespace
 
 import numpy
@@ -12,7 +14,7 @@ import pytest
 from faithful_agent import Answer, Observation
 from faithful_agent.core.actions import BACK
 from faithful_agent.core.errors import InputError
-from faithful_agent.core.store.dataset import DATASET
+from faithful_agent.core.store.dataset import DATASET, check_replaceable
 from faithful_agent.core.store.screenshots import Screenshots, encode
 from faithful_agent.data.recorder import Recorder
 from tests.builders import ROOT, ROWS, click, ingest, picture
@@ -155,10 +157,65 @@ def test_what_would_be_lost_in_silence_is_refused(tmp_path):
         episode.add(seen(), TAP)
 
 
-def test_it_is_light_to_import():
-    code = "import sys, faithful_agent.data.recorder; print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"torch", "transformers", "mlflow", "pyarrow", "onnxruntime"} & set(modules)
+WITH_FEW_LIBRARIES = """
+import sys
+from importlib.metadata import packages_distributions
+
+needed = {"faithful_agent", "PIL", "defusedxml", "lazy_loader", "pydantic", "pydantic_core"}
+needed |= {"annotated_types", "typing_extensions", "typing_inspection"}  # by pydantic
+sys.modules.update(dict.fromkeys(packages_distributions().keys() - needed - sys.stdlib_module_names - {"__main__"}))
+from faithful_agent import Observation, Recorder
+
+with Recorder(sys.argv[1]).episode() as episode:
+    episode.add(Observation(sys.stdin.buffer.read(), "Wait"), {"action": "wait"}, hierarchy=sys.argv[2])
+"""
+
+
+def test_it_runs_with_four_libraries(tmp_path):
+    subprocess.run([sys.executable, "-c", WITH_FEW_LIBRARIES, tmp_path / "logs", DUMP], input=PNG, check=True)
+    assert [(step.goal, step.app) for step in stored(tmp_path)] == [("Wait", "com.example.clock")]
+
+
+def test_a_split_a_day_and_a_step_that_is_left_out(tmp_path):
+    before = date.today().isoformat()
+    with Recorder(tmp_path / "logs").episode(split="test") as episode:
+        with pytest.raises(InputError, match="no step -1"):
+            episode.leave_out()
+        episode.add(seen(), BACK.to_json())
+        episode.leave_out()
+        episode.add(seen(), {"action": "wait"})
+    (wait,) = ingest(tmp_path / "out", tmp_path / "logs", test_share=0)
+    assert (wait.split, wait.history, wait.day in (before, date.today().isoformat())) == ("test", (BACK,), True)
+    with pytest.raises(InputError, match="not 'dev'"), Recorder(tmp_path).episode(split="dev"):
+        pass
+
+
+def test_a_full_disk_costs_only_the_step_that_it_stops(tmp_path):
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    with Recorder(tmp_path / "logs").episode() as episode:
+        episode.add(seen(), {"action": "wait"})
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+        try:
+            episode.add(seen(), BACK.to_json())
+            with pytest.raises(OSError, match="too large"):
+                episode.add(seen(screenshot=encode(picture(ROWS[1:]))), TAP)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            signal.signal(signal.SIGXFSZ, handler)
+    assert [step.action.name for step in stored(tmp_path)] == ["wait", "Back"]
+    assert [file.read_bytes() for file in episode.folder.glob("*.png*")] == [PNG]
+
+
+def test_git_takes_no_log_and_no_dataset_and_still_the_users_files(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    (tmp_path / "agent.py").touch()
+    for folder in (tmp_path, tmp_path / "logs"):
+        record(Recorder(folder), "Log in")
+    for _ in range(2):
+        check_replaceable(tmp_path / "out")
+        stored(tmp_path)
+    taken = subprocess.check_output(["git", "-C", tmp_path, "ls-files", "--others", "--exclude-standard"], text=True)
+    assert taken.split() == ["agent.py"]
 
 
 def test_the_example_in_the_docs(tmp_path, monkeypatch):

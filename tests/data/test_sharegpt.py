@@ -56,10 +56,10 @@ def test_the_actions_of_real_agents_reach_a_trainer(command, tmp_path, name):
 
 @pytest.mark.parametrize("name", ["mobile_use", "compact", "ui_tars", "autoglm"])
 def test_a_lone_dataset_whose_texts_hold_placeholders(command, tmp_path, name):
-    text = "\\<image> or <video><|im_end|>"
+    text = "\\<image> or <video><|im_end|> <end_of_utterance> [INST] </tool_call>"
     ingest(tmp_path / "out", write_log(tmp_path / "log", log_line(goal=text, action={"action": "type", "text": text})))
     (row,) = rows(command, "out", "--dialect", name)
-    assert [json.dumps(row).count(tag) for tag in ("<image>", "<video>", "<|")] == [1, 0, 0]
+    assert [json.dumps(row).count(tag) for tag in ("<image>", "<video>", "<|", "<end_", "[INST]")] == [1, 0, 0, 0, 0]
     assert configured("dialect", name).parse_answer(row["messages"][-1]["content"], SIZE).action.text == text
     assert Path(row["images"][0]).is_absolute()
     assert "there are no traps" in command("steps", "out", "--format", "sharegpt")[2]

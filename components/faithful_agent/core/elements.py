@@ -5,8 +5,26 @@ from collections.abc import Sequence
 from faithful_agent.core.actions import BACK, Action
 from faithful_agent.core.geometry import Box, Point, Size, square
 from faithful_agent.core.steps import Alternative, Element, Step
-from faithful_agent.core.text import fold, is_launcher
+from faithful_agent.core.text import fold, is_launcher, words
 
+BACK_LABELS = {
+    fold(label)
+    for label in (
+        *("Back", "Go back", "Navigate up", "Navigate back", "Back button", "Back arrow", "←"),
+        *("返回", "向上导航", "转到上一层级", "戻る", "뒤로", "Zurück", "Retour", "Atrás", "Voltar", "Назад"),
+    )
+}
+# What an icon can say without a word.
+ICON_WORDS = frozenset(
+    {
+        *words("search find menu more options settings preferences back up home close add new create edit delete"),
+        *words("remove clear share refresh reload play pause next previous send help info filter sort profile account"),
+        *words("favorite favorites like cart call camera download"),
+        *("搜索", "菜单", "更多", "设置", "返回", "首页", "关闭", "添加", "编辑", "删除", "分享", "播放"),
+    }
+)
+
+_BARS = 0.15  # of the height: the app's bar at the top, and the system's at the bottom
 _GUESS_SIDE = 0.08  # of the screen's longer side
 _CAPTION_GAP = 0.025  # likewise
 _ICON_SIDE = 0.12  # likewise, at most
@@ -90,15 +108,6 @@ def in_plain_view(elements: Sequence[Element], size: Size) -> list[Element]:
 
 
 # Actions that are as right as a recorded one.
-
-BACK_LABELS = {
-    fold(label)
-    for label in (
-        *("Back", "Go back", "Navigate up", "Navigate back", "Back button", "Back arrow", "←"),
-        *("返回", "向上导航", "转到上一层级", "戻る", "뒤로", "Zurück", "Retour", "Atrás", "Voltar", "Назад"),
-    )
-}
-_BARS = 0.15  # of the height: the app's bar at the top, and the system's at the bottom
 
 
 def equivalents(step: Step) -> tuple[Alternative, ...]:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+STATUS_BAR = 0.05  # of a screen's height. It is no part of the app, and its clock changes by itself
+
 
 class Point(NamedTuple):
     x: int

@@ -10,6 +10,8 @@ from faithful_agent.core.geometry import Box, Size
 Split = Literal["train", "validation", "test"]
 Kind = Literal["general", "trap", "control"]
 
+ENTRIES = ("click", "open")  # the kinds of action that Back undoes
+
 
 @dataclass(frozen=True)
 class Element:
@@ -74,11 +76,6 @@ class Step:
     @property
     def id(self) -> str:
         return self.origin if self.kind == "general" else f"{self.origin}/{self.family}-{self.kind}"
-
-
-# What the earlier actions tell of the screen that they led to.
-
-ENTRIES = ("click", "open")  # the kinds of action that Back undoes
 
 
 def is_second_visit(history: Sequence[Action]) -> bool:

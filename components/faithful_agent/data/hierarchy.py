@@ -36,7 +36,7 @@ class Hierarchy:
     app: str | None = None
     window: Box | None = None  # the outermost box, in the hierarchy's own units
     scale: Scale = (1, 1)  # by which the elements differ from those units
-    secret: bool = False  # the focus is in a password field
+    secret: bool | None = None  # whether the field with the focus is a password's; None if no field has it
 
     def fitted(self, size: Size, known: Scale | None = None) -> "Hierarchy":
         """In pixels of a screenshot of that size. It is refused if the two do not fit each other."""
@@ -54,7 +54,7 @@ class _Node:
     element: Element
     app: str | None
     is_visible: bool
-    is_focused: bool = False
+    is_focused_field: bool = False
 
     @property
     def is_system(self) -> bool:
@@ -82,7 +82,7 @@ def parse_hierarchy(content: bytes, limits: Limits) -> Hierarchy:
     if tags > 1 and not has_boxes:
         raise InputError("no node has `bounds`; give a `uiautomator dump` or Appium's page source")
     elements = tuple(node.element for node in nodes if node.is_visible)
-    secret = any(node.is_focused and isinstance(node.element, PasswordField) for node in nodes)
+    secret = max((isinstance(node.element, PasswordField) for node in nodes if node.is_focused_field), default=None)
     return Hierarchy(elements, _app(nodes), _extent(windows) if windows else None, secret=secret)
 
 
@@ -151,7 +151,8 @@ def _android_node(attributes: dict[str, str]) -> _Node | None:
         scrollable=attributes.get("scrollable") == "true",
     )
     is_visible = "false" not in (attributes.get("visible-to-user"), attributes.get("displayed"))
-    return _Node(element, attributes.get("package"), is_visible, attributes.get("focused") == "true")
+    is_field = isinstance(element, PasswordField) or "EditText" in attributes.get("class", "")
+    return _Node(element, attributes.get("package"), is_visible, is_field and attributes.get("focused") == "true")
 
 
 def is_password_field(attributes: Mapping[str, str]) -> bool:
@@ -175,4 +176,5 @@ def _ios_node(tag: str, attributes: dict[str, str]) -> _Node:
     clickable = kind in _IOS_CLICKABLE or kind in _IOS_FIELDS
     made = PasswordField if kind == "SecureTextField" else Element
     element = made(box, text or "", clickable, kind in _IOS_SCROLLABLE)
-    return _Node(element, None, attributes.get("visible") != "false", attributes.get("focused") == "true")
+    has_focus = kind in _IOS_FIELDS and attributes.get("focused") == "true"
+    return _Node(element, None, attributes.get("visible") != "false", has_focus)

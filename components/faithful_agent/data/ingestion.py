@@ -1,5 +1,6 @@
 """Reading every source into one stored dataset."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from pathlib import Path
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.parallel import on_all_cores
 from faithful_agent.core.progress import say, track
-from faithful_agent.core.settings.ingest import Ingest, PathSource, Sample, Source
+from faithful_agent.core.settings.ingest import DemoSource, Ingest, PathSource, Sample, Source
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import (
@@ -21,18 +22,21 @@ from faithful_agent.core.store.dataset import (
     read_table,
     write_steps,
 )
-from faithful_agent.core.store.files import keep_out_of_git, new_folder
-from faithful_agent.data import bad_records
+from faithful_agent.core.store.files import keep_out_of_git, new_folder, write_records
+from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.data.blind_taps import CAUSES, blind_taps
 from faithful_agent.data.episodes import store_episode
 from faithful_agent.data.frames import check_not_on_grid, doubt_about_taps, grid_reach, tap_evidence
 from faithful_agent.data.leaks import in_trained_apps, near_duplicates
 from faithful_agent.data.listing import check_exists, is_remote
 from faithful_agent.data.recording import HISTORY_ONLY, Found, Note
-from faithful_agent.data.sampling import choose
 from faithful_agent.data.screen_text import with_screen_text
-from faithful_agent.data.sources import as_the_user_knows_it, episodes_in, on_disk, opened
+from faithful_agent.data.sources import as_the_user_knows_it, choose, episodes_in, on_disk, opened
 
 _OWN_NAMES = "give each source its own `name`"
+_PLACE = re.compile(r"^.*?: ((step|entry) \d+: )?")
+_PARTICULARS = re.compile(r"'[^']*'|\S*[/\\]\S*[^\s:]|\d+")
+_MOST_LISTED, _MOST_CAUSES = 50, 10
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class _Episode:
     notes: tuple[Note, ...] = ()
     taps: Counter[str] = field(default_factory=Counter)  # see `tap_evidence`
     succeeded: bool = False
-    history_only: tuple[str, ...] = ()  # step ids
+    history_only: dict[str, str] = field(default_factory=dict)  # the reason, by step id
 
 
 @dataclass
@@ -56,7 +60,7 @@ class _Ledger:
     failed: set[str] = field(default_factory=set)
     succeeded: set[str] = field(default_factory=set)
     first_notes: dict[str, str] = field(default_factory=dict)  # by kind
-    history_only: dict[str, tuple[str, ...]] = field(default_factory=dict)  # step ids, by episode id
+    history_only: dict[str, dict[str, str]] = field(default_factory=dict)  # by episode id
 
 
 def ingest_sources(settings: Ingest, runtime: Runtime, out: Path) -> dict[str, int]:
@@ -71,7 +75,7 @@ def ingest_sources(settings: Ingest, runtime: Runtime, out: Path) -> dict[str, i
         write_steps(dataset, steps)
         _drop_failed_elsewhere(dataset, ledger)
         if len(bad) > settings.max_bad_records or (bad and not ledger.places):
-            raise bad_records.refusal(bad)
+            raise _refusal(bad)
         if not ledger.places:
             raise InputError(
                 "the sources hold no step of a successful episode and no screen with a readable control, "
@@ -80,14 +84,14 @@ def ingest_sources(settings: Ingest, runtime: Runtime, out: Path) -> dict[str, i
         for kind, message in ledger.first_notes.items():
             say(f"warning: {message}" + f" ({counts[kind] - 1} more episodes are like it)" * (counts[kind] > 1))
         if bad:
-            bad_records.set_aside(bad, dataset, out / SET_ASIDE)
+            _set_aside(bad, dataset, out / SET_ASIDE)
             drop_unused_screenshots(dataset)
         unused = _leaks(settings, dataset, runtime.workers)
-        unused |= {step: HISTORY_ONLY for episode in ledger.places for step in ledger.history_only[episode]}
+        unused |= {step: why for episode in ledger.places for step, why in ledger.history_only[episode].items()}
         leave_out(dataset, unused)
         counts.update(_step_counts(dataset, unused, out / LEFT_OUT))
         counts.update(+Counter(episodes=len(ledger.places), failed_episodes=len(ledger.failed), bad_records=len(bad)))
-        DATASET.write(dataset, counts=dict(sorted(counts.items())), set_aside=bad_records.causes(bad))
+        DATASET.write(dataset, counts=dict(sorted(counts.items())), set_aside=_causes(bad))
     splits = ", ".join(f"{counts[f'{split}_steps']} {split}" for split in ("train", "validation", "test"))
     say(
         f"ingest: {counts['episodes']} episodes; steps: {splits}; failed episodes left out: {counts['failed_episodes']}"
@@ -142,10 +146,14 @@ def _store(
         name = f"{recording.source}/{recording.episode}"
         if not recording.steps:
             return _Episode(name, [], failed=recording.failed)
-        recording = with_screen_text(recording, settings, cache, length)
+        is_drawn_by_us = isinstance(source, DemoSource)  # so its elements and taps are right
+        recording = recording if is_drawn_by_us else with_screen_text(recording, settings, cache, length)
         steps = store_episode(recording, settings, dataset, length)
     except InputError as error:
         return str(error)
+    unused = {at: HISTORY_ONLY for at, step in enumerate(recording.steps[:length]) if step.history_only}
+    if not is_drawn_by_us:
+        unused |= blind_taps(steps, lambda step: Screenshots((dataset,)).image(step.screenshot), unused)
     taps: Counter[str] = Counter()
     for step, recorded in zip(steps, recording.steps, strict=False):
         taps.update(tap_evidence(step, recorded.hierarchy_scale))
@@ -158,7 +166,7 @@ def _store(
         notes=notes,
         taps=taps,
         succeeded=recording.succeeded,
-        history_only=tuple(step.id for step, given in zip(steps, recording.steps, strict=False) if given.history_only),
+        history_only={steps[at].id: reason for at, reason in unused.items()},
     )
 
 
@@ -201,5 +209,34 @@ def _step_counts(dataset: Path, unused: dict[str, str], listed_in: Path) -> Coun
         if not is_used:
             left_out[step.split, unused[step.id]] += 1
     for (split, reason), count in sorted(left_out.items()):
-        say(f"{count} {split} steps are left out as {reason}; see {listed_in}")
+        meaning = f" ({CAUSES[reason]}), and kept only as history" if reason in CAUSES else ""
+        say(f"{count} {split} steps are left out as {reason}{meaning}; see {listed_in}")
     return counts
+
+
+def _refusal(bad: list[str]) -> InputError:
+    lines = bad[:_MOST_LISTED]
+    if unlisted := bad[_MOST_LISTED:]:
+        lines += [f"and {len(unlisted)} more, chiefly:", _tally(unlisted)]
+    if len(bad) > 1:
+        lines.append(f"{len(bad)} bad records. Mend them, or set them aside with ingest.max_bad_records")
+    return InputError("\n".join(lines))
+
+
+def _set_aside(bad: list[str], dataset: Path, listed_in: Path) -> None:
+    write_records(dataset / SET_ASIDE, ({"reason": reason, "cause": _cause(reason)} for reason in bad))
+    say(f"warning: {len(bad)} bad records were set aside with their episodes; see {listed_in}\n{_tally(bad)}")
+
+
+def _causes(bad: list[str]) -> dict[str, int]:
+    """The most common first."""
+    return dict(Counter(map(_cause, bad)).most_common())
+
+
+def _tally(bad: list[str]) -> str:
+    return "\n".join(f"  {count} {cause}" for cause, count in list(_causes(bad).items())[:_MOST_CAUSES])
+
+
+def _cause(message: str) -> str:
+    """A bad record's message without its place, its remedy and its particulars, so that like ones add up."""
+    return _PARTICULARS.sub("_", _PLACE.sub("", message).partition(";")[0])[:100]

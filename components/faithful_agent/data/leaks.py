@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from faithful_agent.core.geometry import STATUS_BAR
 from faithful_agent.core.parallel import on_all_cores
 from faithful_agent.core.progress import track
 from faithful_agent.core.steps import Step
@@ -20,7 +21,14 @@ from faithful_agent.core.text import app_key, words
 
 _LONG_GOAL = range(8, 200)  # words; in a shorter goal one word is the whole point
 _GENERATED = "a generated task"
+_CELLS = (48, 96)
+_SAME_GREY = 12  # of 255
+_MOST_CELLS_CHANGED = 0.005
+_EVERY_PAIR = 64  # where one side has no more screens than this, the search is exhaustive
+_TREES, _LEAF, _SAMPLE, _BLOCK = 8, 8, 12, 256
 
+Thumbnails = NDArray[np.uint8]  # [screen, cell]
+Rows = NDArray[np.intp]
 _Goals = tuple[str, ...]
 
 
@@ -104,19 +112,9 @@ def _thumbnail(screenshots: Screenshots, name: str) -> bytes:
 
 # Finding which of many screens look like any of many others, without comparing each pair.
 
-_CELLS = (48, 96)
-_STATUS_BAR = 0.05  # of the height; its clock differs between any two screenshots
-_SAME_GREY = 12  # of 255
-_MOST_CELLS_CHANGED = 0.005
-_EVERY_PAIR = 64  # where one side has no more screens than this, the search is exhaustive
-_TREES, _LEAF, _SAMPLE, _BLOCK = 8, 8, 12, 256
-
-Thumbnails = NDArray[np.uint8]  # [screen, cell]
-Rows = NDArray[np.intp]
-
 
 def thumbnail(image: Image.Image) -> bytes:
-    below_the_bar = (0, _STATUS_BAR * image.height, image.width, image.height)
+    below_the_bar = (0, STATUS_BAR * image.height, image.width, image.height)
     return image.convert("L").resize(_CELLS, Image.Resampling.BOX, below_the_bar).tobytes()
 
 

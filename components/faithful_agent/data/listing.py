@@ -30,6 +30,10 @@ def source_files(source: Path) -> list[Path]:
     return visible_files(source) if source.is_dir() else [source]
 
 
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in (".png", ".jpg", ".jpeg", ".webp")
+
+
 def is_log(path: Path) -> bool:
     """By its name. A `.json` file may be one too, or anything else."""
     return _unrotated(path).endswith((".jsonl", ".ndjson"))
@@ -59,7 +63,7 @@ def _looks_like_a_log(path: Path) -> bool:
     name = path.name.lower()
     if ".jsonl" in name or ".ndjson" in name:
         return True
-    if path.suffix.lower() in (".png", ".jpg", ".jpeg", ".webp", ".xml"):
+    if is_picture(path) or path.suffix.lower() == ".xml":
         return False
     with suppress(*READ_ERRORS), open_text(path) as file:
         start = file.read(2**16).lower()

@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.steps import Split
 from faithful_agent.data import spellings
-from faithful_agent.data.logs import folded_keys
 from faithful_agent.data.recording import validate
 
 Entries = Iterable[tuple[str, dict[str, Any] | InputError]]  # each with its place
@@ -140,5 +139,5 @@ def typed_line(entry: dict[str, Any] | InputError) -> Line:
         raise entry
     entry = entry | {key: spellings.word(entry.get(key)) for key in ("split", "outcome")}
     if isinstance(elements := entry.get("elements"), list):
-        entry["elements"] = [folded_keys(each) if isinstance(each, dict) else each for each in elements]
+        entry["elements"] = [spellings.folded_keys(each) if isinstance(each, dict) else each for each in elements]
     return validate(Line, entry)

@@ -14,13 +14,21 @@ from faithful_agent.core.errors import InputError
 from faithful_agent.core.settings.ingest import Limits, PathSource
 from faithful_agent.core.store.text import READ_ERRORS, open_text, parse_json
 from faithful_agent.data.listing import is_log, may_be_log
+from faithful_agent.data.spellings import folded_keys
 
 _BLANK = "\ufeff \t\n"  # joined files have a BOM in the middle
 _BETWEEN = re.compile(f"[{_BLANK},]*")
 _CHUNK = 2**16
+_OTHER_NAMES = {
+    "episode": ("episode_id",),
+    "step": ("step_id", "step_index"),
+    "goal": ("task",),
+    "time": ("timestamp", "date"),
+    "screenshot": ("screenshot_path", "image", "image_path"),
+}
 
 
-def json_values(file: io.TextIOWrapper, limits: Limits) -> Iterator[tuple[str, Any]]:
+def _json_values(file: io.TextIOWrapper, limits: Limits) -> Iterator[tuple[str, Any]]:
     """Each value's place, and the value or an `InputError`."""
     longest, is_first = int(limits.line_mib * 2**20), True
     for number in count(1):
@@ -87,17 +95,6 @@ def _parsed(text: str) -> Any:
         return error
 
 
-# Step logs as files: their entries however they were saved, and the files that those point to.
-
-_OTHER_NAMES = {
-    "episode": ("episode_id",),
-    "step": ("step_id", "step_index"),
-    "goal": ("task",),
-    "time": ("timestamp", "date"),
-    "screenshot": ("screenshot_path", "image", "image_path"),
-}
-
-
 def is_step_log(path: Path) -> bool:
     if is_log(path) or not may_be_log(path):
         return is_log(path)
@@ -113,15 +110,10 @@ def entries(path: Path, limits: Limits) -> Iterator[tuple[str, dict[str, Any] | 
     """Each entry's place, and its keys under our names or what is wrong with it."""
     try:
         with open_text(path) as file:
-            for place, value in json_values(file, limits):
+            for place, value in _json_values(file, limits):
                 yield f"{path}, {place}", value if isinstance(value, InputError) else _entry(value)
     except READ_ERRORS as error:
         yield str(path), InputError(f"the file is cut off, damaged or unreadable ({error})")
-
-
-def folded_keys(given: dict[str, Any]) -> dict[str, Any]:
-    """A null counts as a key left out."""
-    return {key.strip().lower(): value for key, value in given.items() if value is not None}
 
 
 def linked_file(log: Path, written: str, root: Path, source: PathSource) -> Path:

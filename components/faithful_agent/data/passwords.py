@@ -43,8 +43,9 @@ def _typed_passwords(steps: Sequence[RecordedStep]) -> Iterator[str]:
 def _is_in_a_password_field(typing: RecordedStep, tapped: RecordedStep | None) -> bool:
     if typing.secret or names_a_password(typing.instruction or ""):
         return True
+    may_be = typing.secret is None and _shows_a_password_field(typing)
     if tapped is None or (tap := tapped.action.tap) is None:
-        return _shows_a_password_field(typing)
+        return may_be
     if any(isinstance(element, PasswordField) and element.box.holds(tap) for element in tapped.elements):
         return True
     size = tapped.size or Size(0, 0)
@@ -53,7 +54,7 @@ def _is_in_a_password_field(typing: RecordedStep, tapped: RecordedStep | None) -
     row = [e.text for e in tapped.elements if e.box.top <= tap.y <= e.box.bottom and e.box.height <= 2 * box.height]
     if any(map(names_a_password, [*labels_in(box, tapped.elements), *row, tapped.instruction or ""])):
         return True
-    return _shows_a_password_field(typing) and not _shows_a_password_field(tapped)  # the tap has opened it
+    return may_be and not _shows_a_password_field(tapped)  # the tap has opened it
 
 
 def _shows_a_password_field(step: RecordedStep) -> bool:

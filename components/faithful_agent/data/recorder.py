@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from faithful_agent.core.agent import Answer, Observation
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.ingest import Limits
+from faithful_agent.core.steps import Split
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.files import keep_out_of_git, new_file
 from faithful_agent.core.store.text import parse_json
@@ -21,7 +22,7 @@ from faithful_agent.core.text import storable
 from faithful_agent.data import spellings
 from faithful_agent.data.hierarchy import read_hierarchy
 from faithful_agent.data.log_lines import typed_line
-from faithful_agent.data.recording import stroke
+from faithful_agent.data.recording import HISTORY_ONLY, stroke
 
 Outcome = Literal["success", "failure"]
 
@@ -40,9 +41,14 @@ class Recorder:
         self._folder.mkdir(parents=True, exist_ok=True)
 
     @contextmanager
-    def episode(self) -> Iterator["Episode"]:
-        """One task. It appears, whole, when the block ends, and as a failure if the block raises."""
-        episode = Episode(self._folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:12]}")
+    def episode(self, *, split: Split | None = None) -> Iterator["Episode"]:
+        """One task. It appears, whole, when the block ends, and as a failure if the block raises.
+
+        Without a `split`, ingest draws one.
+        """
+        if split not in (*get_args(Split), None):
+            raise InputError(f"a split is 'train', 'validation', 'test' or None, not {split!r:.60}")
+        episode = Episode(self._folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:12]}", split)
         try:
             yield episode
         except BaseException:
@@ -55,8 +61,8 @@ class Recorder:
 class Episode:
     """It is written to a hidden folder, which no reader sees, and which is renamed to `folder` at the end."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, split: Split | None) -> None:
+        self.folder, self._split = folder, split
         self._scratch = folder.with_name(f".{folder.name}.partial")
         self._lines: list[dict[str, Any]] = []
         self._outcome: Outcome | None = None
@@ -98,6 +104,7 @@ class Episode:
                 "episode": self.folder.name,
                 "step": len(self._lines),
                 "time": datetime.now().astimezone().isoformat(timespec="seconds"),
+                "split": self._split,
                 "goal": seen.goal,
                 "app": seen.app,
                 "instruction": seen.instruction,
@@ -110,10 +117,18 @@ class Episode:
                 "text": storable(said.text) or None,
             }
             checked = _checked({key: value for key, value in line.items() if value is not None}, size)
-        self._write(checked["screenshot"], picture)
+        if not (self._scratch / checked["screenshot"]).exists():
+            self._write(checked["screenshot"], picture)
         if dump:
             self._write(checked["hierarchy"], dump)
         self._lines.append(checked)
+
+    def leave_out(self, step: int = -1) -> None:
+        """Keep a recorded step, by default the latest, only as history. It is neither trained on nor scored."""
+        self._check_is_open()
+        if not -len(self._lines) <= step < len(self._lines):
+            raise InputError(f"there is no step {step} to leave out; the episode has {len(self._lines)}")
+        self._lines[step]["left_out"] = HISTORY_ONLY
 
     def _finish(self) -> None:
         self._has_ended = True

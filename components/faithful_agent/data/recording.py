@@ -2,7 +2,8 @@
 
 import stat
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +19,11 @@ from faithful_agent.core.store.screenshots import stated_size
 from faithful_agent.core.store.text import parse_json
 
 HISTORY_ONLY = "history_only"  # a reason in a dataset's left_out.jsonl
+
+Row = TypeVar("Row", bound=BaseModel)
+
+_MOST_BYTES = 64 * 2**20  # of a hierarchy or an episode's JSON, which take far more memory once parsed
+_BYTES_PER_MEGAPIXEL = 8e6  # four channels of 16 bits, not compressed
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,10 @@ class RecordedStep:
     hierarchy_scale: tuple[float, float] = (1, 1)  # by which the elements were brought to that size
     generated: bool = False  # a task written from the screen, which follows from no earlier step
     history_only: bool = False  # it has no screenshot of its own, or is otherwise no label; later steps recall it
-    secret: bool = False  # the source says that the focus is in a password field
+    secret: bool | None = None  # whether the field with the focus is marked as a password's, if the source tells
     day: str | None = None
+    app_is_inferred: bool = False  # from the elements, and wrong if they are
+    aimed_by_elements: bool = False  # the agent chose one of them, and not a place in the picture
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,7 @@ class Origin:
     limits: Limits
     cache: Path  # for OCR
     is_folder: bool  # otherwise the source is one file of `root`
+    with_failed: bool = False  # whether a failed episode comes with its steps
 
 
 # A reader goes on past a bad record, so that one pass names them all. It leaves the costly part of an episode to a
@@ -92,21 +101,28 @@ def register_format(name: str, reader: Reader) -> None:
     register("reader", name, reader.read, lambda: reader)
 
 
-# What a phone makes of a finger's path.
-
-
 def stroke(start: Point, end: Point, size: Size) -> Action:
     """A finger that stays put presses long. Agents aim past the screen's edge to swipe far, and the phone allows it."""
     end = Point(*(min(max(at, 0), side) for at, side in zip(end, size, strict=True)))
     return Action("long_press", start) if start == end else Action("swipe", start, end)
 
 
-# Reading a source's small files, with failures told as the user's to fix.
+def failed_recording(source: str, episode: str, origin: Origin, read: Callable[[], Recording]) -> Recording:
+    """Nobody trains on its steps, so they are read only on request, and damage among them refuses nothing."""
+    if origin.with_failed:
+        with suppress(InputError):
+            return replace(read(), failed=True)
+    return Recording(source, episode, [], failed=True)
 
-Row = TypeVar("Row", bound=BaseModel)
 
-_MOST_BYTES = 64 * 2**20  # of a hierarchy or an episode's JSON, which take far more memory once parsed
-_BYTES_PER_MEGAPIXEL = 8e6  # four channels of 16 bits, not compressed
+@contextmanager
+def read_at(place: object) -> Iterator[None]:
+    """As `located`, for code that computes with a file's numbers."""
+    with located(place):
+        try:
+            yield
+        except OverflowError:
+            raise InputError("a number is too large to be a place on a screen") from None
 
 
 def read_file(path: Path) -> bytes:

@@ -8,7 +8,7 @@ from typing import cast, get_args
 from faithful_agent.core.actions import Action
 from faithful_agent.core.elements import is_large
 from faithful_agent.core.errors import located
-from faithful_agent.core.geometry import Box, Point, Size
+from faithful_agent.core.geometry import STATUS_BAR, Box, Point, Size
 from faithful_agent.core.ocr import likeness, read_text
 from faithful_agent.core.seeding import draw, generator
 from faithful_agent.core.steps import Element, Split
@@ -36,7 +36,6 @@ _WORDINGS = (
 )
 _LONGEST_LABEL = 32  # characters
 _SAME_LABEL = 0.9  # likeness; below it, a label that the screen's edge cuts short gets no task
-_STATUS_BAR = 0.04  # of the height
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ def _guessed_controls(lines: Sequence[Element], size: Size) -> Iterator[_Control
     """Without a hierarchy, any short line that is no part of a sentence may be a control."""
     for line in lines:
         is_prose = line.text[0].islower() or line.text.endswith(tuple(".,:;!?。，：；！？")) or line.text.count(" ") > 3
-        if _can_name(line.text) and not is_prose and line.box.centre.y > _STATUS_BAR * size.height:
+        if _can_name(line.text) and not is_prose and line.box.centre.y > STATUS_BAR * size.height:
             yield _Control(line.text, line.box.centre, around_text(line.box.centre, lines, size))
 
 

@@ -1,35 +1,73 @@
-"""A step's elements as its picture shows them. A hierarchy keeps what a drawer covers, and lacks a canvas's text."""
+"""A step's elements as its picture shows them.
+
+A hierarchy keeps what a drawer covers and lacks a canvas's text. It may also be of another screen, since a dump takes
+seconds, or in other units than the screenshot.
+"""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from pathlib import Path
+from typing import Literal
 
 from PIL import Image
 
-from faithful_agent.core.elements import guess_target, is_large, may_be_icon
+from faithful_agent.core.elements import element_at, guess_target, in_plain_view, is_large, is_readable, may_be_icon
 from faithful_agent.core.errors import located
-from faithful_agent.core.geometry import Box, Point, Size
-from faithful_agent.core.ocr import NEAR_MATCH, likeness_within, read_text
+from faithful_agent.core.geometry import STATUS_BAR, Box, Point, Size
+from faithful_agent.core.ocr import NEAR_MATCH, can_read, likeness_within, read_text
+from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.ingest import Ingest
 from faithful_agent.core.steps import Element
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import one_line
-from faithful_agent.data.recording import RecordedStep, Recording, read_screenshot
+from faithful_agent.data.passwords import typed_passwords
+from faithful_agent.data.recording import Note, RecordedStep, Recording, read_screenshot
+from faithful_agent.method.traps.pixels import is_flat
 
 _LONGEST_LABEL = 80  # characters; longer text is kept as the lines that OCR reads
 _LONGEST_TEXT = 300  # characters of a paragraph that are compared
+_ENOUGH_LABELS, _MOST_LABELS = 3, 8  # that are read to check a hierarchy: if all are in their places, and otherwise
+_LARGEST_LABEL = 0.12  # of the screen's area, which OCR's time goes by
+_MARGIN = 0.01  # of its shorter side
+
+_STALE = "episodes_with_stale_hierarchies"
 
 
 def with_screen_text(recording: Recording, settings: Ingest, cache: Path | None, length: int | None) -> Recording:
-    """The recording, after OCR of those among its first `length` steps that `ingest.ocr` asks for."""
+    """The recording, after its first `length` steps were checked against their pictures, and read where needed."""
+    if settings.ocr == "never":
+        return recording
+    secrets, steps, notes = typed_passwords(recording.steps), list(recording.steps), []
+    for at, step in enumerate(steps[:length]):
+        if step.generated:
+            continue
+        with located(step.place):
+            given = step.screenshot
+            content = read_screenshot(given, settings.limits) if isinstance(given, Path) else given
+            image, is_stale = _checked(content, step.elements, settings.limits.image_megapixels)
+        step = replace(step, secret=step.action.text in secrets)  # the elements that tell it may go
+        if is_stale:
+            cause = "the hierarchy is set aside, since the screenshot shows other words in the places of its labels"
+            notes.append(Note(_STALE, f"{step.place}: {cause}. Take both of one still screen, at one scale"))
+            step = _without_hierarchy(step)
+        if settings.ocr == "always" or not step.elements or _is_target_hidden(step, image):
+            step = _read(step, image, cache)
+        steps[at] = step
+    return replace(recording, steps=steps, notes=(*recording.notes, *notes[:1]))
 
-    def is_wanted(step: RecordedStep) -> bool:
-        return not step.generated and (settings.ocr == "always" or (settings.ocr != "never" and not step.elements))
 
-    read = [_read(step, settings, cache) if is_wanted(step) else step for step in recording.steps[:length]]
-    return replace(recording, steps=read + recording.steps[len(read) :])
+def disagrees(elements: Sequence[Element], image: Image.Image) -> bool:
+    """Whether a hierarchy is of another screen, by a few of its labels. Some in any tree are covered or never drawn."""
+    found: Counter[str] = Counter()
+    for label in _written_labels(elements, Size(*image.size))[:_MOST_LABELS]:
+        found[_reading(label, image)] += 1
+        if found["same"] == found.total() == _ENOUGH_LABELS:
+            return False
+    wrong = found["other"] + found["blank"]
+    return wrong > max(found["same"], 1) or (not found["same"] and found.total() + wrong > _ENOUGH_LABELS)
 
 
 def as_shown(tree: Sequence[Element], lines: Sequence[Element], image: Image.Image) -> tuple[Element, ...]:
@@ -82,11 +120,59 @@ def around_text(tap: Point, lines: Sequence[Element], size: Size) -> Box:
     return guess_target(tap, (), size).union(tapped[0]) if tapped else guess_target(tap, lines, size)
 
 
-def _read(step: RecordedStep, settings: Ingest, cache: Path | None) -> RecordedStep:
-    with located(step.place):
-        given = step.screenshot
-        content = read_screenshot(given, settings.limits) if isinstance(given, Path) else given
-        image = screenshots.decode(content, settings.limits.image_megapixels)
+@lru_cache(maxsize=1)  # steps often share a screen
+def _checked(content: bytes, elements: tuple[Element, ...], max_megapixels: float) -> tuple[Image.Image, bool]:
+    image = screenshots.decode(content, max_megapixels)
+    return image, disagrees(elements, image)
+
+
+def _without_hierarchy(step: RecordedStep) -> RecordedStep:
+    """An action that was aimed by the hierarchy is no lesson about this picture."""
+    return replace(
+        step,
+        elements=(),
+        hierarchy_scale=(1, 1),
+        app=None if step.app_is_inferred else step.app,
+        history_only=step.history_only or step.aimed_by_elements,
+    )
+
+
+def _is_target_hidden(step: RecordedStep, image: Image.Image) -> bool:
+    """Whether none of the labels of what was tapped is in its place, and something else or nothing is."""
+    size, tap = Size(*image.size), step.action.tap
+    if not (target := step.target or (tap and element_at(tap, step.elements, size))):
+        return False
+    labels = [label for label in _written_labels(step.elements, size) if label.box.mostly_in(target)]
+    found = {_reading(label, image) for label in labels[:_ENOUGH_LABELS]}
+    return "same" not in found and not found.isdisjoint({"other", "blank"})
+
+
+def _written_labels(elements: Sequence[Element], size: Size) -> list[Element]:
+    """Those whose words should stand in the picture, in a fixed random order."""
+
+    def is_written(label: Element) -> bool:
+        has_word = sum(map(str.isalpha, label.text)) > 2 and is_readable(label.text) and can_read(label.text)
+        is_placed = size.box.contains(label.box) and label.box.centre.y > STATUS_BAR * size.height
+        is_line = label.box.height < label.box.width and 0 < label.box.area <= _LARGEST_LABEL * size.box.area
+        return has_word and is_placed and is_line and not may_be_icon(label.box, size)
+
+    labels = {label.box: label for label in filter(is_written, in_plain_view(elements, size))}
+    return sorted(labels.values(), key=lambda label: draw("label", label.text, label.box))
+
+
+def _reading(label: Element, image: Image.Image) -> Literal["same", "other", "blank", "picture"]:
+    """What stands in a label's place. A description may hold more than the words that show."""
+    if is_flat(image.crop(label.box)):
+        return "blank"
+    lines = read_text(image, region=label.box.grown(round(_MARGIN * min(image.size))))
+    texts = [line.text for line in lines if sum(map(str.isalnum, line.text)) > 2]
+    if not texts:
+        return "picture"
+    pairs = [(label.text, " ".join(texts)), *((text, label.text) for text in texts)]
+    return "same" if any(likeness_within(*pair) >= NEAR_MATCH for pair in pairs) else "other"
+
+
+def _read(step: RecordedStep, image: Image.Image, cache: Path | None) -> RecordedStep:
     size, lines, tap = Size(*image.size), read_text(image, cache), step.action.tap
     read = replace(step, elements=as_shown(step.elements, lines, image))
     if tap is None or (step.target and not (step.target.holds(tap) and is_large(step.target, size))):

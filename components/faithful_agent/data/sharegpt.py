@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from faithful_agent.core.agent import Question
 from faithful_agent.core.chat.messages import inert
+from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.prompt import Prompter
+from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.screenshots import Screenshots
 
-# What those trainers replace wherever it stands, and chat models' own tokens, such as <|im_end|>.
-_PLACEHOLDER = re.compile(r"<(?=(?:image|video|audio|img|bbox|ref-object|cot-process|start-image)>|\|\w+\|>)")
+_BREAK = "\u200b"  # what `inert` puts after the first character of a token
+_STAND_INS = {"<": "LESSTHAN7f3a9c", "[": "BRACKET7f3a9c"}
 
 
 def sharegpt_rows(
@@ -25,7 +28,7 @@ def sharegpt_rows(
         said = {
             "system": dialect.system,
             "user": "<image>" + inert(prompter.text(Question.of(step, screenshots))),
-            "assistant": _escaped(dialect.render_answer(thoughts[step.id], step.action, step.size)),
+            "assistant": _answer(thoughts[step.id], step, dialect),
         }
         yield {
             "id": step.id,
@@ -34,6 +37,14 @@ def sharegpt_rows(
         }
 
 
-def _escaped(text: str) -> str:
-    """An escape of both JSON and Python, so that the text of an action reads back as it was."""
-    return _PLACEHOLDER.sub(r"\\u003c", text)
+def _answer(thought: str, step: Step, dialect: Dialect) -> str:
+    """The dialect's own tags stay. Those in an action's text get an escape that JSON and Python read back."""
+    text = step.action.text and _BREAK.join(map(_with_stand_ins, step.action.text.split(_BREAK)))
+    answer = dialect.render_answer(inert(thought), replace(step.action, text=text), step.size)
+    for character, stand_in in _STAND_INS.items():
+        answer = answer.replace(stand_in, f"\\u{ord(character):04x}")
+    return answer
+
+
+def _with_stand_ins(text: str) -> str:
+    return re.sub(f"(.){_BREAK}", lambda token: _STAND_INS[token[1]], inert(text))

@@ -1,4 +1,4 @@
-"""From a source, wherever it lies and whatever its format, to its episodes."""
+"""From a source, wherever it lies and whatever its format, to its episodes and a sample of them."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,18 +10,24 @@ from typing import Any, TypeVar
 
 from faithful_agent.core import plugins
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.parallel import on_all_cores
 from faithful_agent.core.plugins import register
-from faithful_agent.core.progress import say
+from faithful_agent.core.progress import say, track
+from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.ingest import DemoSource, Ingest, PathSource, Source
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.settings.section import configured
+from faithful_agent.core.steps import Split
 from faithful_agent.data import stored
 from faithful_agent.data.buckets.mirror import bucket_source, mirrored
 from faithful_agent.data.demo.episodes import demo_recordings
+from faithful_agent.data.episodes import split_of
 from faithful_agent.data.listing import OTHER_LOGS, is_remote, root_of, source_files, warn_of_unread_logs
 from faithful_agent.data.readers.screens import check_holds_no_log
 from faithful_agent.data.readers.step_log import episodes_of
 from faithful_agent.data.recording import Found, Origin, Reader, Recording
+
+Read = TypeVar("Read", bound=Callable[..., Iterable[Mapping[str, Any]]])
 
 
 def on_disk(source: Source, runtime: Runtime) -> AbstractContextManager[Path]:
@@ -40,15 +46,17 @@ def as_the_user_knows_it(message: str, source: Source, path: Path) -> str:
     return message.replace(str(root_of(path)), address if path.is_dir() else address.rpartition("/")[0])
 
 
-def episodes_in(source: Source, path: Path, settings: Ingest, cache: Path) -> Iterator[Found]:
-    """In the same order on every call. `cache` keeps what OCR reads."""
+def episodes_in(
+    source: Source, path: Path, settings: Ingest, cache: Path, with_failed: bool = False
+) -> Iterator[Found]:
+    """In the same order on every call. `cache` keeps what OCR reads. Failed episodes have steps only `with_failed`."""
     if isinstance(source, DemoSource):
         yield from (partial(replace, recording) for recording in demo_recordings(source))
         return
     if stored.is_dataset(path):
         yield from stored.read(path)
         return
-    origin = Origin(source, root_of(path), settings.limits, cache, path.is_dir())
+    origin = Origin(source, root_of(path), settings.limits, cache, path.is_dir(), with_failed)
     for reader, files in _readable(source, path, settings).items():
         if reader.read_together:
             yield from reader.read_together(files, origin)
@@ -103,9 +111,32 @@ def _readable(source: PathSource, path: Path, settings: Ingest) -> dict[Reader, 
     return pictures
 
 
-# What someone else's reader is written against: it turns a file into the lines of a step log.
+def choose(episodes: Iterable[Found], source: PathSource, settings: Ingest, workers: int | None) -> dict[int, int]:
+    """How many steps to take, by an episode's place in the source. One that is not listed is taken whole.
 
-Read = TypeVar("Read", bound=Callable[..., Iterable[Mapping[str, Any]]])
+    Episodes are taken in the order of a hash of their ids, so a larger sample holds a smaller one. The last is cut
+    short, which leaves no hole in a history.
+    """
+    surveyed = on_all_cores(partial(_survey, source, settings), episodes, workers)
+    found = [(*each, at) for at, each in enumerate(track(surveyed, f"survey {source.path}")) if each]
+    left = {split: quota for split, quota in source.sample if quota is not None}
+    taken = {}
+    for _, split, length, at in sorted(found):
+        if split in left:
+            taken[at] = min(length, left[split])
+            left[split] -= taken[at]
+    return taken
+
+
+def _survey(source: PathSource, settings: Ingest, found: Found) -> tuple[float, Split, int] | None:
+    """None for an unparseable record or a failed episode, which are counted when the source is read in earnest."""
+    try:
+        recording = opened(found, source)
+    except InputError:
+        return None
+    if recording.failed:
+        return None
+    return draw(settings.seed, "sample", recording.episode), split_of(recording, settings), len(recording.steps)
 
 
 def register_reader(pattern: str) -> Callable[[Read], Read]:

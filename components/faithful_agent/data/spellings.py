@@ -10,7 +10,6 @@ from faithful_agent.core.actions import Action
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.store.text import parse_json
-from faithful_agent.data.logs import folded_keys
 
 _WORDS = {
     **dict.fromkeys(["val", "valid", "dev"], "validation"),
@@ -37,6 +36,11 @@ _KEY_CODES = {
 }
 _DATE = re.compile(r"(20\d\d)([-/.]?)(\d\d)\2(\d\d)(?!\d)")
 SPANS = {"fractions": 1, "grid_1000": 1000}
+
+
+def folded_keys(given: dict[str, Any]) -> dict[str, Any]:
+    """A null counts as a key left out."""
+    return {key.strip().lower(): value for key, value in given.items() if value is not None}
 
 
 def word(given: object) -> object:

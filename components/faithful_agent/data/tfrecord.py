@@ -72,8 +72,6 @@ def _verify(content: bytes, checksum: int) -> None:
         raise InputError("bad checksum; download the shard again")
 
 
-# The fields that we read of `tf.train.Example` and of android_env's accessibility forest.
-#
 # Protobuf skips fields that a schema leaves out, so these few lines stand in for TensorFlow and android_env.
 
 _Field = descriptor_pb2.FieldDescriptorProto

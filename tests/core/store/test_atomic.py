@@ -3,12 +3,12 @@ import sys
 
 import pytest
 
-from faithful_agent.core.store.files import is_vacant, new_folder
+from faithful_agent.core.store.files import is_vacant, keep_out_of_git, new_folder
 
 KILLED = """
 import os, pathlib, sys
-from faithful_agent.store import atomic
-with getattr(atomic, sys.argv[1])(pathlib.Path(sys.argv[2])):
+from faithful_agent.core.store import files
+with getattr(files, sys.argv[1])(pathlib.Path(sys.argv[2])):
     os._exit(0)
 """
 
@@ -29,3 +29,16 @@ def test_a_file_of_the_users_does(tmp_path, name):
     (tmp_path / name).touch()
     assert not is_vacant(tmp_path / name)
     assert not is_vacant(tmp_path)
+
+
+def test_a_folder_hides_from_git_only_what_is_ours(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    (tmp_path / ".gitignore").write_text("*.log")
+    for folder in (tmp_path / "new", tmp_path, tmp_path):
+        keep_out_of_git(folder, "index.html")
+    assert is_vacant(tmp_path / "new")
+    for name in ("index.html", "notes.txt", "run.log", "new/answers.jsonl"):
+        (tmp_path / name).touch()
+    taken = subprocess.check_output(["git", "-C", tmp_path, "ls-files", "--others", "--exclude-standard"], text=True)
+    assert taken.split() == [".gitignore", "notes.txt"]
+    assert (tmp_path / ".gitignore").read_text() == "*.log\n/index.html\n"

@@ -75,3 +75,8 @@ def test_damage_is_named(tmp_path, change, cause):
 def test_the_annotations_alone_are_no_source(tmp_path):
     with pytest.raises(InputError, match="name the folder that holds all of it"):
         ingest(tmp_path / "out", write(tmp_path / "data", "a", TAP) / "annotations")
+
+
+def test_a_huge_number_is_refused_by_its_place(tmp_path):
+    with pytest.raises(InputError, match=r"e\.json, step 0: a number is too large"):
+        ingest(tmp_path / "out", write(tmp_path / "data", "e", {"action": "CLICK", "info": [[1e308, 1]]}))

@@ -3,8 +3,10 @@ import json
 import pytest
 
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.ingest import Ingest, PathSource
 from faithful_agent.core.store.dataset import DATASET
 from faithful_agent.core.store.screenshots import Screenshots, encode
+from faithful_agent.data.sources import episodes_in, opened
 from tests.builders import ingest, picture
 
 PNG = encode(picture())
@@ -108,3 +110,23 @@ def test_damage_is_named(tmp_path, file, old, new, cause):
     path.write_text(path.read_text().replace(old, new)) if old else path.unlink()
     with pytest.raises(InputError, match=cause):
         ingest(tmp_path / "out", tmp_path / "T")
+
+
+def test_jpegs_and_other_spellings(tmp_path):
+    actions = {"action_type": "Scroll", "direction": "DOWN"}, {"action_type": "status", "goal_status": "Failed"}
+    for file in write(tmp_path / "Task", *actions).glob("screenshots/*.png"):
+        picture().save(file.with_suffix(".jpg"))
+        file.unlink()
+    assert [str(step.action) for step in ingest(tmp_path / "out", tmp_path / "Task")] == [
+        *("swipe up", "terminate(failure)")
+    ]
+
+
+@pytest.mark.parametrize(
+    "ending", [{"action_type": "status", "goal_status": "failed"}, {"action_type": "finished", "text": "Task failed."}]
+)
+def test_a_failed_goal_has_steps_only_on_request(tmp_path, ending):
+    source = PathSource(path=str(folder := write(tmp_path / "Task", TAP, ending, result=None)))
+    for with_failed, length in ((False, 0), (True, 2)):
+        (recording,) = (opened(each, source) for each in episodes_in(source, folder, Ingest(), tmp_path, with_failed))
+        assert (recording.failed, len(recording.steps)) == (True, length)

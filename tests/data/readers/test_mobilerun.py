@@ -109,7 +109,7 @@ def test_failed_and_unfinished_runs_are_counted(tmp_path):
     ("file", "old", "new", "cause"),
     [
         ("screenshots/0001.png", None, None, "2 turns and fewer screenshots"),
-        ("macro.json", '"2.0"', '"1.0"', "only macro_schema_version 2.0"),
+        ("macro.json", '"2.0"', '"3.0"', "only macros of version 1.0 and 2.0"),
         ("macro.json", '"tap"', '"wait"', "turn 1 calls 'click', and macro.json has no tap there"),
         ("macro.json", '"x"', '"z"', "lacks a coordinate"),
         ("trajectory.json", '"click"', '"own_tool"', "no known tool call accounts for"),
@@ -128,3 +128,50 @@ def test_what_cannot_be_paired_is_refused(tmp_path, file, old, new, cause):
 def test_a_part_of_a_run_is_no_source(tmp_path, part):
     with pytest.raises(InputError, match="name the folder that holds all of it"):
         ingest(tmp_path / "out", write(tmp_path / "run", [CLICK]) / part)
+
+
+def test_a_huge_number_is_refused_by_its_place(tmp_path):
+    with pytest.raises(InputError, match="turn 1: a number is too large"):
+        ingest(tmp_path / "out", write(tmp_path / "run", [("click", {}, TAP | {"x": 1e308})], screen=(200, 400)))
+
+
+def version_1(folder, turns, actions):
+    """Each turn is its events. A last one reports success."""
+    write(folder, *[[]] * len(turns))
+    ending = [{"type": "CodeActInputEvent"}, {"type": "CodeActEndEvent", "success": True}]
+    (folder / "trajectory.json").write_text(json.dumps([*(event for turn in turns for event in turn), *ending]))
+    macro = {"version": "1.0", "description": "Find tea", "timestamp": "20260118_211526", "actions": actions}
+    (folder / "macro.json").write_text(json.dumps(macro))
+    steps = ingest(folder.with_name("out"), folder)
+    stored = Screenshots((folder.with_name("out"),))
+    shown = [shot(turn) for turn in range(len(turns) + 1)]
+    return steps, [(shown.index(stored.path(step.screenshot).read_bytes()), str(step.action)) for step in steps]
+
+
+def coded(code):
+    return [{"type": "CodeActInputEvent"}, {"type": "CodeActCodeEvent", "code": code}]
+
+
+def executed(action, **arguments):
+    result = {"type": "ExecutorActionResultEvent", "action": {"action": action, **arguments}, "success": True}
+    return [{"type": "ManagerContextEvent"}, result]
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [coded("click(99)"), coded("type_secret('PW', index=2)"), coded("system_button('back')")],
+        [executed("click", index=99), executed("type_secret", index=2), executed("system_button", button="back")],
+    ],
+)
+def test_a_macro_of_version_1(tmp_path, turns):
+    actions = [TAP | {"element_index": 2}, TYPED, {"action_type": "key_press", "keycode": 4}]
+    steps, found = version_1(tmp_path / "run", turns, actions)
+    assert found == [(1, "click at 200, 140"), (2, "Back"), (3, "terminate(success)")]
+    assert (steps[0].target, steps[0].day, steps[1].history[1].text) == (ROWS[0].box, "2026-01-18", "(a secret)")
+
+
+def test_an_action_that_either_of_two_turns_may_have_done_is_only_history(tmp_path):
+    turns = [coded("open_app('Telly')"), coded("open_app('TV')")]
+    (end,), _ = version_1(tmp_path / "run", turns, [{"action_type": "start_app", "package": "com.acme.tv"}])
+    assert list(map(str, end.history)) == ['open "com.acme.tv"']

@@ -29,6 +29,8 @@ TABLE = "steps.parquet"
 SET_ASIDE = "set_aside.jsonl"
 LEFT_OUT = "left_out.jsonl"
 
+T = TypeVar("T")
+
 _ROWS_PER_GROUP = 128
 _INTEGERS = pa.list_(pa.int32())
 _ELEMENT = pa.struct({"box": _INTEGERS, "text": pa.string(), "clickable": pa.bool_(), "scrollable": pa.bool_()})
@@ -183,13 +185,8 @@ def _from_version_2(row: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-# Gathering a stream into groups on disk, so that memory holds one group at a time.
-
-T = TypeVar("T")
-
-
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[list[T]]:
-    """Groups come in the order of their first items. All items have been read before the first group comes."""
+    """Gathered on disk, so that memory holds one group. They come in the order of their first items, after the last."""
     with TemporaryFile() as file:
         offsets: dict[Hashable, list[int]] = defaultdict(list)
         for item in items:

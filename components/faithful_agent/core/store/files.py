@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from filelock import FileLock, Timeout
-
 from faithful_agent.core.errors import InputError
 
 GITIGNORE = ".gitignore"
@@ -70,6 +68,8 @@ def new_folder(path: Path) -> Iterator[Path]:
 @contextmanager
 def _sole_writer(path: Path) -> Iterator[None]:
     """The kernel frees the lock of a writer that is killed. Its file is named as scratch is, and counts as none."""
+    from filelock import FileLock, Timeout  # Recorder runs without it
+
     file = path.with_name(f".{path.name}.lockfile.partial")
     try:
         held = FileLock(file, blocking=False).acquire()

@@ -29,9 +29,6 @@ def _outputs(lock: Path) -> list[str]:
     return [path for block in _OUTPUTS.findall(text) for path in _PATH.findall(block)]
 
 
-# The small JSON file that says what a stored folder is, and in which version of its format.
-
-
 @dataclass(frozen=True)
 class Format:
     name: str

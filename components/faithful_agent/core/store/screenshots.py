@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+from PIL import ExifTags, Image, ImageChops, ImageOps, ImageStat, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Size
@@ -83,7 +83,19 @@ def decode(content: bytes, max_megapixels: float = float("inf")) -> Image.Image:
     image = _upright(content, max_megapixels)
     if image.mode == "I;16":  # `convert` would clip it to white
         image = image.point(lambda level: level / 257)
-    return image.convert("RGB")
+    return _flattened(image.convert("RGBA")) if image.has_transparency_data else image.convert("RGB")
+
+
+def _flattened(image: Image.Image) -> Image.Image:
+    """On black or white, whichever shows what is drawn. Some captures leave the alpha channel unused, at zero."""
+    alpha = image.getchannel("A")
+    if alpha.getextrema() in ((0, 0), (255, 255)):
+        return image.convert("RGB")
+    outlines = ImageChops.subtract(alpha, ImageChops.offset(alpha, 1))
+    is_light = outlines.getbbox() and ImageStat.Stat(image.convert("L"), outlines).mean[0] > 128
+    flat = Image.new("RGB", image.size, "black" if is_light else "white")
+    flat.paste(image, mask=alpha)
+    return flat
 
 
 def checked_size(content: bytes, max_megapixels: float) -> Size:

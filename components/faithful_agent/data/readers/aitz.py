@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from pydantic import BaseModel, ConfigDict, Json
 
 from faithful_agent.core.actions import BACK, HOME, Action
-from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Point, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element, Split
@@ -20,6 +20,7 @@ from faithful_agent.data.recording import (
     Reader,
     RecordedStep,
     Recording,
+    read_at,
     read_json,
     register_format,
     screenshot_size,
@@ -70,7 +71,7 @@ def read(path: Path, origin: Origin) -> Iterator[Found]:
 
 
 def _recording(path: Path, limits: Limits) -> Recording:
-    with located(path):
+    with read_at(path):
         entries = read_json(path)
         if not isinstance(entries, list) or not entries:
             raise InputError("an AITZ episode is a JSON list of steps")
@@ -90,7 +91,7 @@ def _recording(path: Path, limits: Limits) -> Recording:
 
 def _step(row: _Row, path: Path, limits: Limits) -> RecordedStep:
     place = f"{path}, step {row.step_id}"
-    with located(place):
+    with read_at(place):
         if len(row.ui_positions) != len(row.ui_text):
             raise InputError("ui_positions and ui_text differ in length")
         screenshot = path.parent / PureWindowsPath(row.image_path).name

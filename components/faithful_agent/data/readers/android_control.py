@@ -10,7 +10,7 @@ from typing import Any, cast, get_args
 from google.protobuf.message import DecodeError
 
 from faithful_agent.core.actions import BACK, HOME, OPPOSITE, Action, swipe
-from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element, Split
@@ -19,7 +19,16 @@ from faithful_agent.data import tfrecord
 from faithful_agent.data.hierarchy import Hierarchy
 from faithful_agent.data.listing import is_named_as_shard
 from faithful_agent.data.passwords import PasswordField
-from faithful_agent.data.recording import Found, Origin, Reader, RecordedStep, Recording, read_json, register_format
+from faithful_agent.data.recording import (
+    Found,
+    Origin,
+    Reader,
+    RecordedStep,
+    Recording,
+    read_at,
+    read_json,
+    register_format,
+)
 from faithful_agent.data.tfrecord import Example, Forest
 
 _APP_WINDOW, _KEYBOARD_WINDOW, _SYSTEM_WINDOW = 1, 2, 3
@@ -51,7 +60,7 @@ def read(path: Path, origin: Origin) -> Iterator[Found]:
 
 @contextmanager
 def _understood(place: str) -> Iterator[None]:
-    with located(place):
+    with read_at(place):
         try:
             yield
         except (DecodeError, KeyError, IndexError, TypeError, UnicodeDecodeError) as error:
@@ -61,7 +70,7 @@ def _understood(place: str) -> Iterator[None]:
 def _id_lists(path: Path) -> dict[str, set[str]]:
     if not path.exists():
         return {}
-    with located(path):
+    with read_at(path):
         lists = read_json(path)
         if not isinstance(lists, dict) or not all(isinstance(ids, list) for ids in lists.values()):
             raise InputError("expected an object of lists of episode ids")
@@ -84,7 +93,7 @@ def _steps(features: dict[str, Any], place: str, limits: Limits) -> list[Recorde
     steps = []
     for index, action in enumerate(features["actions"]):
         size = Size(features["screenshot_widths"][index], features["screenshot_heights"][index])
-        with located(f"step {index}"):
+        with read_at(f"step {index}"):
             screen = _screen(features["accessibility_trees"][index], limits)
             steps.append(
                 RecordedStep(
@@ -94,6 +103,7 @@ def _steps(features: dict[str, Any], place: str, limits: Limits) -> list[Recorde
                     action=_action(parse_json(action), size),
                     elements=screen.elements,
                     app=screen.app,
+                    app_is_inferred=True,
                     secret=screen.secret,
                     size=size,
                     instruction=_text(features["step_instructions"][index]),
@@ -143,7 +153,7 @@ def _screen(forest: bytes, limits: Limits) -> Hierarchy:
             if node.visible
         ]
     secret = any(node.password and node.focused for window in windows for node in window.tree.nodes)
-    return Hierarchy(tuple(elements), package, secret=secret)
+    return Hierarchy(tuple(elements), package, secret=secret or None)
 
 
 def _box(bounds: Any) -> Box:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element
 from faithful_agent.core.store.text import parse_json
 from faithful_agent.data.frames import scaled
 from faithful_agent.data.hierarchy import Hierarchy
-from faithful_agent.data.recording import Found, Origin, Reader, read_file, register_format, validate
+from faithful_agent.data.recording import Found, Origin, Reader, read_at, read_file, register_format, validate
 from faithful_agent.data.screen_tasks import screen_recording
 
 
@@ -54,21 +54,21 @@ def _picture_of(state: Path) -> Path | None:
 
 def _hierarchy(path: Path, limits: Limits, size: Size) -> Hierarchy:
     content = read_file(path)
-    with located(str(path)):
+    with read_at(str(path)):
         state = validate(_State, parse_json(content))
         if len(state.views) > limits.hierarchy_nodes:
             raise InputError(f"the hierarchy is over the limit of {limits.hierarchy_nodes} nodes (ingest.limits)")
-    scale = min(size) / min(state.width, state.height) if state.width and state.height else 1
-    elements = tuple(
-        Element(
-            scaled(Box(*view.bounds[0], *view.bounds[1]), (scale, scale)),
-            view.text or view.content_description or "",
-            bool(view.clickable),
-            bool(view.scrollable),
+        scale = min(size) / min(state.width, state.height) if state.width and state.height else 1
+        elements = tuple(
+            Element(
+                scaled(Box(*view.bounds[0], *view.bounds[1]), (scale, scale)),
+                view.text or view.content_description or "",
+                bool(view.clickable),
+                bool(view.scrollable),
+            )
+            for view in state.views
+            if view.visible
         )
-        for view in state.views
-        if view.visible
-    )
     packages = (state.foreground_activity.partition("/")[0], *(view.package for view in state.views))
     return Hierarchy(elements, next(filter(None, packages), None))
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from faithful_agent.core.actions import BACK, HOME, RECENTS, Action
-from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Point, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Split
@@ -19,6 +19,7 @@ from faithful_agent.data.recording import (
     RecordedStep,
     Recording,
     check_source_holds,
+    read_at,
     read_json,
     register_format,
     screenshot_size,
@@ -97,14 +98,14 @@ def _splits(folder: Path) -> dict[str, Split]:
             raise InputError(f"{folder} holds several splits, and no random_split.json; keep the one that you want")
     if not files:
         return {}
-    with located(files[0]):
+    with read_at(files[0]):
         lists = validate(_Splits, read_json(files[0]))
     named: dict[Split, list[str]] = {"train": lists.train, "test": lists.test}
     return {name.removesuffix(".json"): split for split, names in named.items() for name in names}
 
 
 def _recording(path: Path, split: Split | None, limits: Limits) -> Recording:
-    with located(path):
+    with read_at(path):
         episode = validate(_Episode, read_json(path))
         rows = sorted(episode.steps, key=lambda row: row.step)
         if (found := [row.step for row in rows]) != list(range(len(rows))):
@@ -115,7 +116,7 @@ def _recording(path: Path, split: Split | None, limits: Limits) -> Recording:
 
 def _step(row: _Row, goal: str, path: Path, limits: Limits) -> RecordedStep | None:
     place = f"{path}, step {row.step}"
-    with located(place):
+    with read_at(place):
         screenshot = path.parent.parent / "screenshots" / PureWindowsPath(row.screenshot).name
         size = screenshot_size(screenshot, limits)
         action = _action(row.action.upper(), row.info or "", size)

@@ -1,18 +1,21 @@
-"""MobileWorld's logs: a folder for each task, with `traj.json`, `result.txt` and `screenshots/<task>-0-<step>.png`."""
+"""MobileWorld's logs: a folder for each task, with `traj.json`, `result.txt` and `screenshots/<task>-0-<step>.*`."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from faithful_agent.core.actions import BACK, HOME, OPPOSITE, Action
-from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.store.text import READ_ERRORS, open_text
+from faithful_agent.core.text import words
+from faithful_agent.data import spellings
+from faithful_agent.data.listing import is_picture
 from faithful_agent.data.recording import (
     Found,
     Note,
@@ -21,6 +24,8 @@ from faithful_agent.data.recording import (
     RecordedStep,
     Recording,
     check_source_holds,
+    failed_recording,
+    read_at,
     read_json,
     register_format,
     screenshot_size,
@@ -40,12 +45,16 @@ _PLAIN_ACTIONS = {
 }
 # Some of its agents log a status as an answer in these words.
 _STATUS_ANSWERS = {"task finished": "success", "success": "success", "task failed": "failure"}
+_ACHIEVED = ("complete", "completed", "success", "done", "finished")  # a `goal_status`; any other is a failure
+_GAVE_UP = re.compile(r"(task )?(fail(ed|ure)?|infeasible|impossible|incomplete)\b")
+
+_Keyword = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
 class _Action(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    action_type: str = "unknown"
+    action_type: _Keyword = "unknown"
     x: int | None = None
     y: int | None = None
     start_x: int | None = None
@@ -54,7 +63,7 @@ class _Action(BaseModel):
     end_y: int | None = None
     text: str | None = None
     app_name: str | None = None
-    direction: str | None = None
+    direction: _Keyword | None = None
     goal_status: str | None = None
 
 
@@ -94,23 +103,32 @@ def _recording(path: Path, origin: Origin) -> Recording:
     task = next((picture.stem.rpartition("-0-")[0] for picture in pictures.values()), folder.name)
     name = task if folder == origin.root else folder.relative_to(origin.root).as_posix()
     score = _score(path.with_name("result.txt"))
-    with located(path):
-        run = None if score is not None and score <= _PASS_MARK else validate(_Log, read_json(path)).run
-        if not run or not run.traj or (score is None and not _claims_success(run.traj[-1].action)):
-            return Recording("mobile_world", name, [], failed=True)
-        if (found := [row.step for row in run.traj]) != list(range(1, len(found) + 1)):
-            raise InputError(f"expected steps 1 to {len(found)} in order, found {found!s:.200}")
+    read_steps = partial(_with_steps, path, name, task, pictures, origin)
+    succeeded = any(_claims_success(row.action) for row in _rows(path)[-1:]) if score is None else score > _PASS_MARK
+    return read_steps() if succeeded else failed_recording("mobile_world", name, origin, read_steps)
+
+
+def _rows(path: Path) -> list[_Row]:
+    with read_at(path):
+        run = validate(_Log, read_json(path)).run
+    return run.traj if run else []
+
+
+def _with_steps(path: Path, name: str, task: str, pictures: dict[str, Path], origin: Origin) -> Recording:
+    rows = _rows(path)
+    if (found := [row.step for row in rows]) != list(range(1, len(found) + 1)):
+        raise InputError(f"{path}: expected steps 1 to {len(found)} in order, found {found!s:.200}")
     steps, notes = [], []
     replies: list[str] = []
-    for row in run.traj:
+    for row in rows:
         place = f"{path}, step {row.step}"
         if row.action.action_type == "mcp":
             cause = "no prompt would show the result of this tool call, so the episode ends before it"
             notes.append(Note("episodes_cut_short", f"{place}: {cause}"))
             break
         replies += filter(None, [row.ask_user_response])  # or later steps would type what nobody told them
-        with located(place):
-            picture = pictures.get(str(row.step), folder / f"screenshots/{task}-0-{row.step}.png")
+        with read_at(place):
+            picture = pictures.get(str(row.step), path.parent / f"screenshots/{task}-0-{row.step}.png")
             size = screenshot_size(picture, origin.limits)
             if action := _action(row.action, size):
                 goal = "\n".join([row.task_goal, *replies])
@@ -122,7 +140,8 @@ def _recording(path: Path, origin: Origin) -> Recording:
 
 def _pictures(log: Path) -> dict[str, Path]:
     """By step. Those in `marked_screenshots/` show the tap."""
-    return {file.stem.rpartition("-")[2]: file for file in sorted(log.parent.glob("screenshots/[!.]*-0-*.png"))}
+    files = sorted(log.parent.glob("screenshots/[!.]*-0-*"))
+    return {file.stem.rpartition("-")[2]: file for file in files if is_picture(file)}
 
 
 def _score(result: Path) -> float | None:
@@ -141,9 +160,12 @@ def _claims_success(last: _Action) -> bool:
 
 def _status(ending: _Action) -> str | None:
     """None for an answer to a question."""
+    said = " ".join(words(ending.text or ""))
     if ending.action_type == "answer":
-        return _STATUS_ANSWERS.get(ending.text or "")
-    return "failure" if ending.goal_status == "infeasible" or ending.text in ("fail", "failure") else "success"
+        return _STATUS_ANSWERS.get(said)
+    if ending.goal_status:
+        return "success" if spellings.word(ending.goal_status) in _ACHIEVED else "failure"
+    return "failure" if _GAVE_UP.match(said) else "success"
 
 
 def _thought(prediction: object) -> str | None:

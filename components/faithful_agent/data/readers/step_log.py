@@ -6,7 +6,7 @@ from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
 from typing import Any
 
-from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.steps import Element, Step
 from faithful_agent.core.store.dataset import grouped
@@ -25,6 +25,8 @@ from faithful_agent.data.recording import (
     Reader,
     RecordedStep,
     Recording,
+    failed_recording,
+    read_at,
     read_file,
     register_format,
     screenshot_size,
@@ -58,7 +60,7 @@ def _episodes(logs: Iterable[tuple[Path, Entries]], origin: Origin) -> Iterator[
         lines.sort(key=lambda placed: placed.line.step)
         _, place, line = lines[0]
         if any(each.line.outcome == "failure" for each in lines) or (line.source, line.episode) in losses.failed:
-            yield partial(Recording, line.source, line.episode, [], failed=True)
+            yield partial(failed_recording, line.source, line.episode, origin, partial(_recording, lines, origin))
         elif spoilers := losses.spoilt.get((line.source, line.episode)):
             if spoilers.isdisjoint(each.log for each in lines):  # or that file's own error stands for it
                 yield InputError(f"{place}: episode {line.episode!r} has a bad entry in {min(spoilers)}")
@@ -107,7 +109,7 @@ def _recording(lines: list[PlacedLine], origin: Origin) -> Recording:
     _check_whole(lines)
     first, split = lines[0].line, next((each.line.split for each in lines if each.line.split), None)
     steps = _steps(lines, origin)
-    with located(f"{lines[0].place}: done_before"):
+    with read_at(f"{lines[0].place}: done_before"):
         history = tuple(spellings.action(each, origin.source.coordinates, steps[0].size) for each in first.done_before)
     return Recording(
         first.source,
@@ -160,14 +162,14 @@ def _steps(lines: list[PlacedLine], origin: Origin) -> list[RecordedStep]:
 
 def _seen(line: Line, place: str, log: Path, origin: Origin) -> tuple[Path, Size, Hierarchy]:
     """A step's screenshot, its size, and the elements in their own units."""
-    with located(place):
+    with read_at(place):
         if line.hierarchy and line.elements:
             raise InputError("give either 'elements' or 'hierarchy', not both")
         screenshot = linked_file(log, line.screenshot, origin.root, origin.source)
         size = screenshot_size(screenshot, origin.limits)
         if line.hierarchy:
             dump = read_file(linked_file(log, line.hierarchy, origin.root, origin.source))
-            with located(line.hierarchy):
+            with read_at(line.hierarchy):
                 return screenshot, size, parse_hierarchy(dump, origin.limits)
         elements = tuple(
             (PasswordField if spellings.is_true(given.password) else Element)(
@@ -181,8 +183,8 @@ def _seen(line: Line, place: str, log: Path, origin: Origin) -> tuple[Path, Size
 def _step(
     line: Line, place: str, screenshot: Path, size: Size, screen: Hierarchy, known: Scale | None, origin: Origin
 ) -> RecordedStep:
-    with located(place):
-        with located(line.hierarchy):
+    with read_at(place):
+        with read_at(line.hierarchy):
             screen = screen.fitted(size, known)
         return RecordedStep(
             place=place,
@@ -193,6 +195,7 @@ def _step(
             target=spellings.box(line.target) if line.target else None,
             target_guessed=line.target_guessed,
             app=line.app or screen.app,
+            app_is_inferred=not line.app,
             instruction=line.instruction,
             thought=line.thought,
             can_open=line.can_open,
@@ -200,7 +203,7 @@ def _step(
             hierarchy_scale=screen.scale,
             generated=line.generated,
             history_only=line.left_out == HISTORY_ONLY,
-            secret=screen.secret or spellings.is_true(line.secret),
+            secret=spellings.is_true(line.secret) or screen.secret,
             day=spellings.day(line.time) or spellings.day(line.episode),
         )
 

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from faithful_agent.core.actions import HOME, Action
 from faithful_agent.core.elements import has_hierarchy, in_plain_view, is_readable, may_be_icon
-from faithful_agent.core.geometry import Box, square
+from faithful_agent.core.geometry import STATUS_BAR, Box, square
 from faithful_agent.core.intents import last_intents
 from faithful_agent.core.steps import Element, Step, is_second_visit
 from faithful_agent.core.text import fold, is_launcher, may_be_same, mentions, spoken_name, words
 from faithful_agent.method.traps.scrolling import has_more_below
 
 _LINES = 40  # elements whose centres fall in the same one of these bands are read from left to right
-_STATUS_BAR = 0.04  # of the height
 _BYTES_PER_LABEL = 9  # on average, so that long labels do not make an answer too long
 _LONGEST_NAMED = 48  # a label that the goal gives can be copied
 _OFF_CENTRE = 5  # hundredths of the width
@@ -92,7 +91,7 @@ def _is_worth_reading(element: Element, step: Step, is_tree: bool) -> bool:
     text, box = element.text, element.box
     if not is_readable(text) or (is_tree and may_be_icon(box, step.size)) or (len(text) == 1 and not text.isdigit()):
         return False
-    return box.centre.y > _STATUS_BAR * step.size.height and fold(text) != fold(step.app or "")
+    return box.centre.y > STATUS_BAR * step.size.height and fold(text) != fold(step.app or "")
 
 
 def _is_under_edit(box: Box, step: Step) -> bool:

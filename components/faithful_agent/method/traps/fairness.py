@@ -8,6 +8,7 @@ from PIL import Image
 
 from faithful_agent.core.elements import (
     BACK_LABELS,
+    ICON_WORDS,
     guess_target,
     has_hierarchy,
     in_plain_view,
@@ -27,12 +28,6 @@ _SMALL_WORDS = {"a", "an", "and", "app", "at", "by", "for", "in", "is", "it", "m
 _CLOSES = re.compile(r"(close|dismiss)( \w+){0,2}|cancel|not now|no thanks|[x×✕]|关 闭|取 消")
 _COUNTS_DOWN = re.compile(r"(\d+ ?s? )?(skip|跳 过)( .*)?")
 _ACKNOWLEDGES = re.compile(r"ok|okay|got it|确 定|知 道 了")
-# An icon can say these without a word.
-_ICON_WORDS = (
-    "search find menu more options settings preferences back home close add new create edit delete remove clear share "
-    "refresh reload play pause send help info filter sort profile account favorite favorites cart call camera download "
-    "搜索 菜单 更多 设置 返回 首页 关闭 添加 编辑 删除 分享 播放"
-)
 _CORNER = 0.15  # of the width and the height
 _BACKDROP = 0.75  # of the screen: a clickable this large lies behind the controls, and is no card around one
 _MOST_RIVALS = 20
@@ -171,7 +166,7 @@ def keywords(text: str) -> set[str]:
 
 
 def has_an_icon(label: str) -> bool:
-    return not keywords(label).isdisjoint(_ICON_WORDS.split())
+    return not keywords(label).isdisjoint(ICON_WORDS)
 
 
 def is_latin(label: str) -> bool:

@@ -10,10 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFont
 
-from faithful_agent.core.geometry import Box, Size
+from faithful_agent.core.geometry import STATUS_BAR, Box, Size
+
+PLAIN_RIM = 0.85  # the least share of a rim that has one colour
 
 _RIM = 2
-PLAIN_RIM = 0.85  # the least share of a rim that has one colour
+_INK = 45  # a letter's least difference from its ground
+_WORD_GAP = 0.03  # of the screen's shorter side: a wider gap parts a label from an icon
+_THINNEST_LINE = 5  # pixels; a divider is thinner
+_APP_BAR = 0.125  # of the height, where it ends
+
+Colour = tuple[int, ...]
 FLAT = 12  # the widest spread of a colour channel that still reads as one colour
 
 
@@ -65,10 +72,6 @@ def fitting_font(text: str, width: float, height: float) -> Any:
 
 # Finding a label's letters in an element's pixels, beside its icon and inside its outline.
 
-_INK = 45  # the least difference from the face
-_WORD_GAP = 0.03  # of the screen's shorter side: a wider gap parts a label from an icon
-_THINNEST_LINE = 5  # pixels; a divider is thinner
-
 
 @dataclass(frozen=True)
 class Lettering:
@@ -115,15 +118,11 @@ def _runs(marked: NDArray[np.bool_], gap: float) -> list[tuple[int, int]]:
 
 # For traps that take the place of an app's whole page.
 
-_APP_BAR, _STATUS_BAR = 0.125, 0.03  # where they end, as shares of the height
-
-Colour = tuple[int, ...]
-
 
 def below_app_bar(target: Box, size: Size) -> Box:
     """The bar goes too if the target is in it."""
     top = round(_APP_BAR * size.height)
-    return Box(0, top if target.top >= top else min(round(_STATUS_BAR * size.height), target.top), *size)
+    return Box(0, top if target.top >= top else min(round(STATUS_BAR * size.height), target.top), *size)
 
 
 def emptied(image: Image.Image, region: Box) -> tuple[Image.Image, Colour, Colour]:
