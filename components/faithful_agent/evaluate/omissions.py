@@ -31,7 +31,7 @@ def omission_notes(verdict: Mapping[str, Any]) -> list[str]:
     """The first release's gate.json has neither key."""
     notes = []
     if excluded := verdict.get("excluded"):
-        named = ", ".join([*excluded[:_NAMED], *["..."] * (len(excluded) > _NAMED)])
+        named = ", ".join([*excluded[:_NAMED], "..."] if len(excluded) > _NAMED else excluded)
         notes.append(f"Test episodes, steps and traps that excluded.txt takes out: {len(excluded)} ({named}).")
     ungated = verdict.get("ungated_families", {})
     for reason in dict.fromkeys(ungated.values()):

@@ -13,6 +13,9 @@ from faithful_agent.core.store import screenshots
 from faithful_agent.data.demo.device import MOST_STEPS, DemoDevice
 from faithful_agent.data.demo.phone import APPS, State, make_phone
 
+_TRAPS = ("none", "occlusion", "removal", "goal_shift", "relabel", "dialog", "loading", "dead_end")
+_QUERY = "river"
+
 
 class TaskDevice(Device, Protocol):
     """A device that is set up for one task, with the oracles that score it. No agent or guard may ask them."""
@@ -61,7 +64,8 @@ class _Attempt:
         if action:
             missing = device.missing_target()
             self.blind_taps += bool(action.tap and missing and missing.holds(action.tap))
-            self.backed_from += [seen.screenshot] * (action == BACK)
+            if action == BACK:
+                self.backed_from.append(seen.screenshot)
             device.perform(action)
         self.is_over = not action or bool(action.status) or device.is_done() or len(self.answers) == MOST_STEPS
 
@@ -85,14 +89,11 @@ def drive(answer: Answerer, tasks: Sequence[Task], review: Review | None = None)
     return [attempt.record() for attempt in attempts]
 
 
-# Tasks on demo phones that no dataset holds. Each starts at the launcher, and its trap springs when the app opens.
-
-_TRAPS = ("none", "occlusion", "removal", "goal_shift", "relabel", "dialog", "loading", "dead_end")
-_QUERY = "river"
-
-
 def demo_tasks(count: int) -> list[Task]:
-    """Each phone has one task, which is set once for every trap."""
+    """On demo phones that no dataset holds. Each has one task, which is set once for every trap.
+
+    A task starts at the launcher, and its trap springs when the app opens.
+    """
     tasks = []
     for number in range(count):
         at, trap = divmod(number, len(_TRAPS))

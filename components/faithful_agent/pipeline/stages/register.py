@@ -16,7 +16,6 @@ from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.exclusions import read_exclusions
 from faithful_agent.engine.checkpoint import settings_of, weights_of
 from faithful_agent.evaluate.gate import measurable, quality_checks, size_checks
-from faithful_agent.evaluate.ocr_floor import with_ocr_floor
 from faithful_agent.evaluate.omissions import omissions
 from faithful_agent.evaluate.report.causes import causes, too_few_steps
 from faithful_agent.evaluate.report.data_card import empty_families
@@ -33,7 +32,7 @@ from faithful_agent.serving.packaging import packaged
 
 def stage(name: str, params: Params, tracked: StageRun) -> None:
     curves = {training: paths.PLOTS / f"{training}.csv" for training in paths.CHECKPOINTS}
-    inputs = paths.TESTED, paths.CHECKPOINTS["rft"], paths.ANSWERS, curves, paths.METRICS
+    inputs = paths.TESTED, paths.CHECKPOINTS["rft"], paths.ANSWERS, curves, paths.METRICS, paths.BREAKDOWN
     excluded = read_exclusions(paths.EXCLUDED)
     run(params.registration, excluded, *inputs, paths.GATE, paths.REPORT, tracked, paths.ROLLOUTS)
 
@@ -46,15 +45,14 @@ def run(
     answers: Mapping[str, Path],
     curves: Mapping[str, Path],
     metrics_file: Path,
+    breakdown: Path,
     gate_file: Path,
     report: Path,
     tracked: StageRun,
     rollouts: Path | None = None,
 ) -> None:
     metrics, weights = json.loads(metrics_file.read_bytes()), weights_of(checkpoint)
-    results = Results.read(datasets, answers, metrics["rft"]["protocol"])
-    if metrics["rft"].get("floors", {}).get("ocr"):
-        results = with_ocr_floor(results, Screenshots(datasets), tracked.runtime)
+    results = Results.read(datasets, answers, metrics["rft"]["protocol"], breakdown)
     steps = results.steps
     if steps and metrics["rft"]["weights"] != weights:
         raise InputError(f"{metrics_file} was measured on other weights than {checkpoint}; run `dvc repro`")
@@ -93,7 +91,8 @@ def run(
     notes = verdict_notes(verdict)
     if metrics["sft"]["weights"] == weights:
         notes.insert(0, "The RFT model is the SFT model: RFT was off, or did not beat its start on validation.")
-    notes += ["Fixed thresholds are held against the worse end of each interval."] * settings.gate.use_intervals
+    if settings.gate.use_intervals:
+        notes.append("Fixed thresholds are held against the worse end of each interval.")
     told = Verdict(outcome, passed, checks, notes, advice=advice)
     write_report(report, told, results, Screenshots(datasets), curves, rollouts)
     tracked.attach(report)
