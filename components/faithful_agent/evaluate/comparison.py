@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from faithful_agent.core.actions import ParsedAnswer
-from faithful_agent.core.identity import key_of as key_of
-from faithful_agent.core.identity import marks_of
+from faithful_agent.core.identity import key_of, marks_of
 from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_steps

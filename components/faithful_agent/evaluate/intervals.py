@@ -8,9 +8,6 @@ from statistics import fmean
 
 import numpy as np
 
-from faithful_agent.core.identity import distinct as distinct
-from faithful_agent.core.identity import marks_of as marks_of
-
 _DRAWS = 4000
 _PRIOR = 0.5
 

@@ -351,6 +351,7 @@ def test_what_is_not_there_is_named(client):
     assert holder(client).version == 2
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*input example")
 def test_real_models_are_scored_afresh_and_the_worse_one_is_refused(client, command, tmp_path):
     """Both have flawless figures on record. One knows the colours, and the other has never been trained."""
@@ -365,13 +366,15 @@ def test_real_models_are_scored_afresh_and_the_worse_one_is_refused(client, comm
     red, blue = (replace(step, split="test") for step in Colours(paths.RECORDED).steps)
     write_steps(paths.RECORDED, [red, blue])
     write_steps(paths.TRAPS, [replace(red, episode=blue.episode, kind="trap", family="occlusion")])
+    write_steps(paths.HELD_OUT, [])
+    DATASET.write(paths.HELD_OUT)
     DATASET.write(paths.RECORDED)
     DATASET.write(paths.TRAPS, families=["occlusion"])
     sections = {name: {} for name in validate_params({}).tracked()} | {"register": {"gate": OPEN_GATE}}
     paths.PARAMS.write_text(json.dumps(sections))
 
     def in_this_process(refs):
-        scores = rescore(refs, validate_params(sections), paths.DATASETS)
+        scores = rescore(refs, validate_params(sections), paths.TESTED)
         return [{step: ParsedAnswer.from_json(each) for step, each in model["answers"].items()} for model in scores]
 
     crown(untrained)
