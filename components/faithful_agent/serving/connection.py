@@ -8,14 +8,11 @@ from typing import TypeVar
 
 import mlflow
 import requests
-from boto3.exceptions import S3UploadFailedError
 from mlflow.exceptions import ERROR_CODE_TO_HTTP_STATUS, InvalidUrlException, MlflowException
-from sqlalchemy.exc import OperationalError
 
 from faithful_agent.core.errors import InputError, without_passwords
 from faithful_agent.core.outages import wait_out
 from faithful_agent.core.settings.runtime import Runtime
-from faithful_agent.data.buckets import s3
 
 T = TypeVar("T")
 
@@ -60,6 +57,12 @@ def patiently(call: Callable[[], T], runtime: Runtime) -> T:
 
 def is_outage(error: Exception) -> bool:
     """Of the server, its database or its artifact store."""
+    # Every stage imports this module, and few meet an error.
+    from boto3.exceptions import S3UploadFailedError
+    from sqlalchemy.exc import OperationalError
+
+    from faithful_agent.data.buckets import s3
+
     if isinstance(error, MlflowException):
         status = ERROR_CODE_TO_HTTP_STATUS.get(error.error_code, 500)
         return (status >= 500 or status == 429) and not isinstance(error, InvalidUrlException)

@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import packages_distributions, version
@@ -64,11 +64,15 @@ def code_fingerprint(entry: str, *used: Mapping[PluginKind, Iterable[str]]) -> d
     waiting = [entry, *(plugins.module_of(kind, name) for each in used for kind in each for name in each[kind])]
     outside = {top: plugins.package_of(top) for name in waiting if (top := name.partition(".")[0]) != _PACKAGE}
     packages = {**outside, _PACKAGE: _ROOT / _PACKAGE}
+    seen = set(_IGNORED)
     while waiting:
-        top = (name := waiting.pop()).partition(".")[0]
+        if (name := waiting.pop()) in seen:
+            continue
+        seen.add(name)
+        top = name.partition(".")[0]
         if top not in packages:
             libraries.update(_LIBRARIES.get(top, ()))
-        elif name not in modules and name not in _IGNORED and (path := _file(name, packages[top])):
+        elif path := _file(name, packages[top]):
             module = _parse(path.read_bytes())
             modules[name] = module.digest
             parent = name if path.name == "__init__.py" else name.rpartition(".")[0]
@@ -109,22 +113,30 @@ def _file(name: str, package: Path) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """`ast.walk` would also visit each expression, which takes longer than all else in a run with nothing to do."""
+    yield node
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for inner in getattr(node, block, ()):
+            yield from _statements(inner)
+
+
 @cache
 def _parse(source: str | bytes) -> _Module:
     """The hash leaves out comments, docstrings and layout: rewording one must not cost a training."""
     tree = ast.parse(source)
     imports: set[str] = set()
-    attributes: set[str] = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Attribute):
-            attributes.add(f"{_PACKAGE}.{node.attr}")
-        elif isinstance(node, ast.Import):
+    for node in _statements(tree):
+        if isinstance(node, ast.Import):
             imports.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             origin = "." * node.level + (node.module or "")
-            imports.update([origin, *(origin + "." * bool(node.module) + alias.name for alias in node.names)])
+            imports.update(
+                [origin, *(f"{origin}.{alias.name}" if node.module else origin + alias.name for alias in node.names)]
+            )
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
             del node.body[0]
     if _PACKAGE in imports:  # as in `faithful_agent.guae(...)`
+        attributes = {f"{_PACKAGE}.{node.attr}" for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
         imports |= attributes & _PUBLIC.keys()
     return _Module(hashlib.sha256(ascii(_shape(tree)).encode()).hexdigest()[:16], frozenset(imports))
