@@ -48,6 +48,8 @@ def test_what_the_elements_add():
     assert found(("list", ON_NOTHING), elements=()) == {0: "hit_nothing"}
     assert found(("list", ON_NOTHING), elements=(*ROWS, CANVAS)) == {}
     assert found(("list", click(200, 110)), elements=()) == {}
+    given = make_step(action=click(200, 110), elements=(), target=Box(150, 100, 380, 180), target_guessed=True)
+    assert blind_taps([given], lambda step: PICTURES["list"]) == {0: "hit_nothing"}
 
 
 def test_an_action_without_a_look_of_its_own_shows_no_effect():

@@ -6,7 +6,7 @@ from functools import lru_cache
 from PIL import Image
 
 from faithful_agent.core.drawing import drawing_at, has_changed, is_row_empty
-from faithful_agent.core.elements import has_hierarchy, is_large, labels_in
+from faithful_agent.core.elements import guess_target, has_hierarchy, is_large, labels_in
 from faithful_agent.core.geometry import Box, Point
 from faithful_agent.core.steps import Element, Step
 from faithful_agent.method.traps.pixels import is_flat
@@ -63,9 +63,12 @@ def _hits_nothing(tap: Point, step: Step, image: Image.Image) -> bool:
     boxes = [element.box for element in under if not is_large(element.box, step.size)]
     if step.target and not step.target_guessed:
         boxes.append(step.target)
-    if any(_is_drawn(box, image) for box in boxes):
-        return False
-    return bool(boxes) or has_hierarchy(step.elements) or is_row_empty(tap, image)
+    if boxes:
+        return not any(_is_drawn(box, image) for box in boxes)
+    # A source's guess at the target tells something, and our own square around the tap does not.
+    if step.target and step.target != guess_target(tap, (), step.size) and not _is_drawn(step.target, image):
+        return True
+    return has_hierarchy(step.elements) or is_row_empty(tap, image)
 
 
 def _is_field(control: Element, step: Step, image: Image.Image) -> bool:

@@ -67,7 +67,9 @@ def disagrees(elements: Sequence[Element], image: Image.Image) -> bool:
         if found["same"] == found.total() == _ENOUGH_LABELS:
             return False
     wrong = found["other"] + found["blank"]
-    return wrong > max(found["same"], 1) or (not found["same"] and found.total() + wrong > _ENOUGH_LABELS)
+    if found["same"]:
+        return wrong > found["same"]
+    return wrong > 1 or (wrong == 1 and found.total() >= _ENOUGH_LABELS)
 
 
 def as_shown(tree: Sequence[Element], lines: Sequence[Element], image: Image.Image) -> tuple[Element, ...]:
