@@ -15,6 +15,7 @@ _THRESHOLDS = ("trap_sr", "held_out_sr", "general_sr", "control_sr", "paired_sr"
 
 @with_agent_flags
 def audit(
+    context: typer.Context,
     sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Logs, screenshots or a stored dataset.")],
     flags: dict[str, Any],
     guard: Annotated[bool, typer.Option("--guard", help="Score the same answers behind the guard too.")] = False,
@@ -30,25 +31,31 @@ def audit(
     whole_tasks: Annotated[int, typer.Option(min=0, help="How many to drive on the demo phone.")] = 0,
     concurrency: Annotated[int | None, typer.Option(min=1, help="At once. [default: 8; of a function, 1]")] = None,
 ) -> None:
-    """Put traps before an existing agent, and report how often it acts on what is not there."""
+    """Report how often an agent acts on what is not there: under traps, or with no agent named, in its logs."""
     from rich.console import Console
 
     from faithful_agent.core.settings.params import ambient_params, validate_params
-    from faithful_agent.core.store.audits import CACHE, REPORT
+    from faithful_agent.core.store.audits import CACHE, LOGS_REPORT, REPORT
     from faithful_agent.evaluate.gate import failures
     from faithful_agent.evaluate.report.summary import headline_table
     from faithful_agent.tools.audit.choice import AgentChoice
-    from faithful_agent.tools.audit.data import AuditData
+    from faithful_agent.tools.audit.data import AuditData, log_settings
+    from faithful_agent.tools.audit.logs import audit_logs
     from faithful_agent.tools.audit.run import Audit
 
     if around := [each for each in sources if each != "demo" and out.resolve().is_relative_to(Path(each).resolve())]:
         raise InputError(f"{out} would be read as a part of the source {around[0]}; name an --out outside it")
     ambient = ambient_params(paths.PARAMS)  # this loads the workspace's plug-ins, which may hold the dialect
+    runtime = ambient.runtime
+    runtime = runtime if paths.PIPELINE.exists() else runtime.model_copy(update={"cache_dir": str(out / CACHE)})
+    if not flags.keys() & {"model", "agent", "endpoint"}:
+        _refuse_flags_for_agents(context)
+        findings = audit_logs(log_settings(sources, ambient.ingest, flags.get("coordinates")), runtime, out)
+        print(f"{findings}\n\nThe report is {out / LOGS_REPORT}")
+        return
     choice = AgentChoice(**flags, concurrency=concurrency)
     scoring = validate_params({"evaluate": {"protocol": protocol, "ocr_floor": ambient.evaluate.ocr_floor}}).evaluate
     data = AuditData(sources, max_steps, ambient.ingest, test_only)
-    runtime = ambient.runtime
-    runtime = runtime if paths.PIPELINE.exists() else runtime.model_copy(update={"cache_dir": str(out / CACHE)})
     bounds = _thresholds(fail_under or []), max_over_abstention
     outcome = Audit(choice, data, scoring, whole_tasks, *bounds, out, guard).run(runtime)
 
@@ -57,6 +64,16 @@ def audit(
     if failed := failures(outcome.verdict.checks):
         print(f"Failed: {'; '.join(failed)}")
         raise typer.Exit(1)
+
+
+def _refuse_flags_for_agents(context: typer.Context) -> None:
+    """Or a check in CI whose agent has gone missing, as an empty variable does, would pass."""
+    for each in context.command.params:
+        source = context.get_parameter_source(each.name or "")
+        if each.name not in ("sources", "out", "coordinates") and source and source.name == "COMMANDLINE":
+            raise InputError(
+                f"{each.opts[0]} needs an agent; name it with --model REF, --endpoint URL or --agent module:function"
+            )
 
 
 def _thresholds(given: list[str]) -> dict[str, float]:

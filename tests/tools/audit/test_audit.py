@@ -255,7 +255,10 @@ def test_a_wrong_frame_is_named_after_a_trial_and_gets_no_score(audit, tmp_path,
         for n, (x, y) in enumerate(taps)
         for box in [[x - 15, y - 15, x + 15, y + 15]]
     ]
-    write_log(tmp_path / "log", *lines)
+    screen = picture(())
+    for x, y in taps:
+        ImageDraw.Draw(screen).circle((x, y), 6, "black")
+    write_log(tmp_path / "log", *lines, image=screen)
 
     def agent(exchange):
         x, y = map(int, re.search(r"Tap (\d+) (\d+)", exchange.text).groups())

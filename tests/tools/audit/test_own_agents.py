@@ -15,7 +15,7 @@ from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.store.files import Memo
 from faithful_agent.core.store.predictions import read_predictions
 from faithful_agent.tools.audit.choice import AgentChoice
-from tests.builders import ROOT, click, log_line, write_log
+from tests.builders import ROOT, click, log_line, picture, write_log
 from tests.servers import scripted
 from tests.tools.audit.scripts import call, write_params
 from tests.tools.audit.speakers import SCORES, audit_each
@@ -76,7 +76,10 @@ swallows_the_stop = once(swallow_sigterm)
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     lines = [log_line(step=n, app="Settings", split=None) for n in range(2)]
-    write_log(tmp_path / "log", lines[0] | {"action": click(200, 240).to_json()}, lines[1])
+    write_log(tmp_path / "log", lines[0] | {"action": click(200, 240).to_json(), "screenshot": "first.png"}, lines[1])
+    first = picture()
+    first.paste("black", (0, 700, 400, 800))  # or its tap would have changed nothing
+    first.save(tmp_path / "log/first.png")
     (tmp_path / "mine.py").write_text(AGENT)
     write_params(tmp_path, runtime={"workers": 1})
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -134,7 +137,8 @@ def test_a_function_sees_what_the_trap_left_and_the_earlier_screens(command, tmp
     assert command("audit", "log", "--agent", "mine:act", "--whole-tasks", "1")[0] == 0
     asked, recorded = sys.modules["mine"].asked, (tmp_path / "log/s.png").read_bytes()
     second = [seen for seen in asked if seen.history and seen.elements and seen.goal == "Turn on Wi-Fi"]
-    assert all(seen.history == [{"action": click(200, 240).to_json(), "screenshot": recorded}] for seen in second)
+    earlier = {"action": click(200, 240).to_json(), "screenshot": (tmp_path / "log/first.png").read_bytes()}
+    assert all(seen.history == [earlier] for seen in second)
     assert {seen.app for seen in second} == {"Settings"}
     shown = {(seen.screenshot == recorded, any(each["text"] == "Wi-Fi" for each in seen.elements)) for seen in second}
     assert shown == {(True, True), (False, True), (False, False)}
@@ -242,11 +246,14 @@ def test_a_mistake_is_named(command, flags, message):
 
 
 def test_an_audit_that_an_earlier_release_left_unfinished_resumes(command, tmp_path):
-    """It had got the answers to the two recorded steps, both Back, when its key was refused."""
+    """It had got the answers to the two recorded steps, both Back, when its key was refused.
+
+    The first step's tap changes nothing, so it is no longer asked.
+    """
     shutil.copytree(ROOT / "tests/released/audit-1", tmp_path, dirs_exist_ok=True)
     kept = Memo(tmp_path / "audit/.answers")
     with scripted(lambda exchange: exchange.say(call(BACK.to_json()))) as url:
         kept.path(url).parent.mkdir(exist_ok=True)
         kept.path("http://127.0.0.1:18431").with_suffix("").rename(kept.path(url).with_suffix(""))
         code, _, error = command("audit", "log", "--endpoint", url, "--model", "ours")
-    assert (code, "still gives 2 of its kept answers" in error, ", 2 cached" in error) == (0, True, True)
+    assert (code, "still gives 1 of its kept answers" in error, ", 1 cached" in error) == (0, True, True)

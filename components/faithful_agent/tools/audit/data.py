@@ -97,19 +97,33 @@ class AuditData:
         return validate_params({"ingest": rules | {"sources": listed}}).ingest
 
 
+def log_settings(sources: Sequence[str], pipeline: Ingest, coordinates: str | None) -> Ingest:
+    """For all that the sources record. One that the pipeline reads keeps its settings, such as its frame."""
+
+    def source(name: str) -> object:
+        own = _sources_of(pipeline).get(_place(name))
+        given = own.model_dump(exclude={"sample"}) if own else {"path": name}
+        return name if name == "demo" else given | ({"coordinates": coordinates} if coordinates else {})
+
+    return validate_params({"ingest": pipeline.model_dump() | {"sources": list(map(source, sources))}}).ingest
+
+
 def _in_pipeline(name: str, pipeline: Ingest) -> PathSource | None:
     """An episode's name, and so its split, can depend on the folder that is named."""
-
-    def place(path: str) -> PurePath:
-        return PurePath(path) if is_remote(path) else Path(path).expanduser().resolve()
-
-    theirs = {place(each.path): each for each in pipeline.sources if isinstance(each, PathSource)}
-    ours = place(name)
+    ours, theirs = _place(name), _sources_of(pipeline)
     if ours not in theirs and (near := [at for at in theirs if at.is_relative_to(ours) or ours.is_relative_to(at)]):
         raise InputError(
             f"{name} overlaps the pipeline's source {theirs[near[0]].path}; name that, so that its split is the same"
         )
     return theirs.get(ours)
+
+
+def _sources_of(pipeline: Ingest) -> dict[PurePath, PathSource]:
+    return {_place(each.path): each for each in pipeline.sources if isinstance(each, PathSource)}
+
+
+def _place(path: str) -> PurePath:
+    return PurePath(path) if is_remote(path) else Path(path).expanduser().resolve()
 
 
 def _keep_test_split(recorded: Path) -> None:

@@ -32,6 +32,7 @@ from faithful_agent.core.store.files import write_json, write_table
 from faithful_agent.core.store.predictions import Predictions, write_predictions
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.core.workspace.locks import exclusive
+from faithful_agent.data.demo.device import MOST_STEPS
 from faithful_agent.evaluate.blank_floor import blank_answers, blank_steps
 from faithful_agent.evaluate.gate import check, constant_checks
 from faithful_agent.evaluate.ocr_floor import with_ocr_floor
@@ -39,7 +40,7 @@ from faithful_agent.evaluate.report.audit import AGENT, GUARDED, write_audit
 from faithful_agent.evaluate.report.evaluation import Verdict, generated_note
 from faithful_agent.evaluate.report.masking import Mask
 from faithful_agent.evaluate.results import Results
-from faithful_agent.evaluate.whole_tasks import MOST_STEPS, demo_tasks, drive
+from faithful_agent.evaluate.whole_tasks import demo_tasks, drive
 from faithful_agent.tools.audit import doubts, guarded, memory
 from faithful_agent.tools.audit.agents import Agent
 from faithful_agent.tools.audit.choice import AgentChoice
@@ -180,7 +181,4 @@ def _plan(steps: Sequence[Step], tasks: int) -> str:
         "moves in whole tasks": tasks * MOST_STEPS,
     }
     listed = ", ".join(f"{count} {name}" for name, count in parts.items() if count)
-    return (
-        f"audit: up to {sum(parts.values())} requests, besides retries ({listed}). "
-        "Answers kept from an earlier run are not asked for again; --max-steps sets the size"
-    )
+    return f"audit: up to {sum(parts.values())} requests, besides retries ({listed}). --max-steps sets the size"
