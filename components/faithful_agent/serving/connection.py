@@ -2,8 +2,10 @@
 
 import logging
 import os
+import sqlite3
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 import mlflow
@@ -13,6 +15,9 @@ from mlflow.exceptions import ERROR_CODE_TO_HTTP_STATUS, InvalidUrlException, Ml
 from faithful_agent.core.errors import InputError, without_passwords
 from faithful_agent.core.outages import wait_out
 from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.store.files import write_bytes
+from faithful_agent.core.workspace import paths
+from faithful_agent.core.workspace.locks import exclusive
 
 T = TypeVar("T")
 
@@ -37,6 +42,8 @@ def connect(runtime: Runtime, create: bool = True) -> mlflow.MlflowClient:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     logging.getLogger("mlflow").setLevel(logging.ERROR)
+    if not configured_uri(runtime) and not DATABASE.exists():
+        _create_database()
     mlflow.set_tracking_uri(configured_uri(runtime) or f"sqlite:///{DATABASE.absolute()}")
     if mlflow.get_registry_uri().startswith("databricks-uc"):  # said now, and not by `register` after days of training
         raise InputError(
@@ -44,6 +51,24 @@ def connect(runtime: Runtime, create: bool = True) -> mlflow.MlflowClient:
             "MLFLOW_REGISTRY_URI to `databricks` for the workspace's own registry, or to another MLflow"
         )
     return patiently(mlflow.MlflowClient, runtime)
+
+
+def _create_database() -> None:
+    """Apart, so that a kill leaves no half-made one, and MLflow's migrations need not each wait for the disk."""
+    from sqlalchemy import Engine, event
+
+    def unsynced(connection: sqlite3.Connection, _record: object) -> None:
+        connection.execute("PRAGMA synchronous = OFF")
+
+    with TemporaryDirectory() as scratch, exclusive(paths.LOCKS / DATABASE.name, f"the making of {DATABASE}"):
+        if DATABASE.exists():
+            return
+        event.listen(Engine, "connect", unsynced)
+        try:
+            mlflow.MlflowClient(f"sqlite:///{scratch / DATABASE}")
+        finally:
+            event.remove(Engine, "connect", unsynced)
+        write_bytes(DATABASE, (scratch / DATABASE).read_bytes())
 
 
 def patiently(call: Callable[[], T], runtime: Runtime) -> T:

@@ -14,6 +14,7 @@ from typing import Any
 
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
+from mlflow.types.schema import AnyType
 
 from faithful_agent.core import plugins
 from faithful_agent.core.errors import InputError
@@ -36,7 +37,7 @@ _SIGNATURE = ModelSignature(
         [
             ColSpec("binary", "screenshot"),
             ColSpec("string", "goal"),
-            ColSpec("string", "history", required=False),
+            ColSpec(AnyType(), "history", required=False),
             ColSpec("string", "instruction", required=False),
             ColSpec("boolean", "can_open", required=False),
         ]

@@ -1,5 +1,6 @@
 """DVC's experiments on a pipeline of one shell command."""
 
+import json
 import os
 import signal
 import subprocess
@@ -104,6 +105,34 @@ def test_where_git_fails_the_backup_stays_and_a_second_try_does_not_replace_it(m
     Path(".git/index.lock").unlink()
     experiments.recover(print)
     assert (standing(), paths.BEFORE_EXPERIMENT.exists()) == (("ours\n", "", EDITED), False)
+
+
+def test_an_edit_made_during_an_experiment_is_kept(monkeypatch):
+    for name, left in {"untouched": "pause: 0\n", "edited": "pause: 0\nmine: 1\n"}.items():
+        monkeypatch.setattr(dvc, "run", lambda *_, left=left: Path("params.yaml").write_text(left))
+        with experiments.experiment(name, {"pause": 0}, "only", "local", print):
+            pass
+    assert Path("params.yaml").read_text() == EDITED
+    assert {file.name: file.read_text() for file in paths.STATE.glob("*.yaml")} == {"params-during-edited.yaml": left}
+
+
+@pytest.mark.slow
+def test_outputs_come_back_as_the_lock_has_them_and_those_that_it_cannot_give_go(tmp_path_factory):
+    stages = {
+        name: {"cmd": f"echo {name} > {name}.txt", "params": ["pause"], "outs": [f"{name}.txt"]} for name in "abc"
+    }
+    Path("dvc.yaml").write_text(json.dumps({"stages": stages}))
+    run(sys.executable, "-m", "dvc", "remote", "add", "--default", "store", tmp_path_factory.mktemp("remote"))
+    dvc.pull(dvc.read_pipeline(), 0, print)  # nothing has run yet
+    assert [dvc.reproduce(name, "local", print) for name in "aba"] == [True, True, False]
+    next(file for file in Path(".dvc/cache/files").glob("*/*/*") if file.read_text() == "b\n").unlink()
+    for name in "abc":
+        Path(f"{name}.txt").write_text("a variant's")
+    dvc.restore(list("abc"))
+    assert {file.name: file.read_text() for file in Path().glob("*.txt")} == {"a.txt": "a\n"}
+    Path("a.txt").unlink()
+    dvc.pull(dvc.read_pipeline(), 0, print)
+    assert Path("a.txt").read_text() == "a\n"
 
 
 def test_lineage_says_clean_only_where_git_did():

@@ -67,10 +67,10 @@ def reproduce_up_to(stages: Sequence[str], runner: str, log: Log) -> None:
     run(", ".join(stages), ["dvc", "repro", *stages], runner, log)
 
 
-def restore(targets: Sequence[str]) -> None:
-    """Give these stages or outputs what dvc.lock names, or nothing where the cache lacks it."""
+def restore(stages: Sequence[str]) -> None:
+    """Give these stages the outputs that dvc.lock names, or none where the cache lacks them."""
     with opened() as repo:
-        repo.checkout(list(targets), force=True, allow_missing=True)
+        repo.checkout(list(stages), force=True, allow_missing=True)
 
 
 def run(title: str, command: Sequence[str], runner: str, log: Log) -> None:
@@ -88,7 +88,8 @@ def pull(pipeline: Pipeline, outage_seconds: float, log: Log) -> None:
     """Fetch what dvc.lock names, and put in place only what is absent: a plain pull would refuse or undo local work."""
     _transfer("fetch", pipeline, outage_seconds, log)
     if absent := [str(output) for output in pipeline.outputs if not output.exists()]:
-        restore(absent)  # what cannot be had is made again by its stage
+        with opened() as repo:
+            repo.checkout(absent, allow_missing=True)  # what cannot be had is made again by its stage
 
 
 def push(pipeline: Pipeline, outage_seconds: float, log: Log) -> None:

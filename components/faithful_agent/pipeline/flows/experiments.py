@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ def experiment(name: str, changes: Mapping[str, object], target: str, runner: st
         dvc.run(name, [sys.executable, "-P", "-c", _DVC, "exp", "run", "--name", name, *options, target], runner, log)
         yield
     finally:
+        _keep_edits(name, changes, log)
         _put_back()
 
 
@@ -64,6 +65,16 @@ def _keep(changes: Mapping[str, object]) -> None:
         for file in _CHANGED:
             if file.exists():
                 write_bytes(kept / file, file.read_bytes())
+
+
+def _keep_edits(name: str, changes: Mapping[str, object], log: Log) -> None:
+    """Those that the user has made to params.yaml meanwhile, which putting it back would undo."""
+    with suppress(InputError, AttributeError, TypeError):  # it may be half edited
+        if changed(paths.PARAMS, changes) == changed(paths.BEFORE_EXPERIMENT / paths.PARAMS, changes):
+            return
+    if paths.PARAMS.exists():
+        write_bytes(copy := paths.STATE / f"params-during-{name}.yaml", paths.PARAMS.read_bytes())
+        log(f"warning: {paths.PARAMS} was edited during {name}, and is put back. Your edits are in {copy}")
 
 
 def _put_back() -> None:
