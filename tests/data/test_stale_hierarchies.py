@@ -36,3 +36,8 @@ def stored(folder, labels, window="[0,0][540,1200]", zoom=1):
 )
 def test_a_tap_is_named_by_what_the_picture_shows(tmp_path, arguments, right):
     assert stored(tmp_path, **arguments) == right
+
+
+def test_text_too_small_to_read_is_no_evidence(shared, tmp_path):
+    ingest(tmp_path, shared / "samples/aitz", ocr="without_elements")
+    assert "episodes_with_stale_hierarchies" not in DATASET.read(tmp_path)["counts"]

@@ -32,6 +32,7 @@ _LONGEST_TEXT = 300  # characters of a paragraph that are compared
 _ENOUGH_LABELS, _MOST_LABELS = 3, 8  # that are read to check a hierarchy: if all are in their places, and otherwise
 _LARGEST_LABEL = 0.12  # of the screen's area, which OCR's time goes by
 _MARGIN = 0.01  # of its shorter side
+_LEAST_HEIGHT = 10  # pixels, below which OCR misreads a right label
 
 _STALE = "episodes_with_stale_hierarchies"
 
@@ -155,7 +156,9 @@ def _written_labels(elements: Sequence[Element], size: Size) -> list[Element]:
     def is_written(label: Element) -> bool:
         has_word = sum(map(str.isalpha, label.text)) > 2 and is_readable(label.text) and can_read(label.text)
         is_placed = size.box.contains(label.box) and label.box.centre.y > STATUS_BAR * size.height
-        is_line = label.box.height < label.box.width and 0 < label.box.area <= _LARGEST_LABEL * size.box.area
+        is_line = (
+            _LEAST_HEIGHT <= label.box.height < label.box.width and label.box.area <= _LARGEST_LABEL * size.box.area
+        )
         return has_word and is_placed and is_line and not may_be_icon(label.box, size)
 
     labels = {label.box: label for label in filter(is_written, in_plain_view(elements, size))}
