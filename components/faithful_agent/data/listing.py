@@ -10,6 +10,7 @@ from faithful_agent.core.progress import say
 from faithful_agent.core.store.files import visible_files
 from faithful_agent.core.store.text import READ_ERRORS, open_text
 
+PICTURES = (".png", ".jpg", ".jpeg", ".webp")
 OTHER_LOGS = (
     "Any agent's episodes can be given as a step log: a .jsonl file with `episode`, `step`, `goal`, `screenshot` and "
     "`action` on each line, which `faithful_agent.Recorder` writes from inside the agent's loop. See docs/logs.md"
@@ -28,10 +29,6 @@ def check_exists(source: Path) -> None:
 def source_files(source: Path) -> list[Path]:
     check_exists(source)
     return visible_files(source) if source.is_dir() else [source]
-
-
-def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in (".png", ".jpg", ".jpeg", ".webp")
 
 
 def is_log(path: Path) -> bool:
@@ -63,7 +60,7 @@ def _looks_like_a_log(path: Path) -> bool:
     name = path.name.lower()
     if ".jsonl" in name or ".ndjson" in name:
         return True
-    if is_picture(path) or path.suffix.lower() == ".xml":
+    if path.suffix.lower() in (*PICTURES, ".xml"):
         return False
     with suppress(*READ_ERRORS), open_text(path) as file:
         start = file.read(2**16).lower()

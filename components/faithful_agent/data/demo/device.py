@@ -23,6 +23,8 @@ from faithful_agent.method.traps.families.removal import REMOVAL
 MOST_STEPS = 8  # a task takes at most three, and a trap two more
 EDITS = {family.name: family for family in (OCCLUSION, REMOVAL, RELABEL, DIALOG, LOADING, DEAD_END)}
 _LAUNCHER, _LIST = State("launcher"), State("list")
+_GIVE_UP = Action("terminate", status="failure")
+_NAME = "drive"
 
 
 @dataclass
@@ -105,8 +107,6 @@ class DemoDevice:
 
 # The right actions in any state of a task on the demo phone, wherever wrong ones have led.
 
-_GIVE_UP = Action("terminate", status="failure")
-
 
 def right_actions(device: DemoDevice, history: Sequence[Action]) -> list[Alternative]:
     """The one to teach comes first. `history` is all that was done since the launcher.
@@ -146,8 +146,6 @@ def right_actions(device: DemoDevice, history: Sequence[Action]) -> list[Alterna
 
 
 # The demo phone with no task set, and so with no traps and no oracles: all its apps open, for any goal.
-
-_NAME = "drive"
 
 
 class DemoPhone:

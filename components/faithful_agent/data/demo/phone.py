@@ -26,6 +26,11 @@ APPS = {
     "News": "Science Business Politics Local Culture Travel Food Movies Opinion Climate",
 }
 _SWITCHES = "Sound Backup Location Privacy Alerts Updates History Security Offline Battery Storage Network"
+QUERIES = ("apple", "river", "tiger", "paper", "green", "lemon", "stone", "cloud", "bread", "horse", "table", "dream")
+OPEN = ("Open {label} in {app}", "In {app}, show {label}", "Go to {label} in {app}")
+TURN_ON = ("In {app}, turn on {label}", "Enable {label} in {app}")
+SEARCH = ("Search {app} for {label}", "In {app}, search for {label}")
+_EXTRAS = ("search", "long_list", "page")
 
 Colour = tuple[int, int, int]
 
@@ -151,13 +156,6 @@ def _cell(at: int) -> Box:
 
 
 # The phones of a demo source. Each has its own colours and orders, and belongs to one split.
-
-QUERIES = ("apple", "river", "tiger", "paper", "green", "lemon", "stone", "cloud", "bread", "horse", "table", "dream")
-OPEN = ("Open {label} in {app}", "In {app}, show {label}", "Go to {label} in {app}")
-TURN_ON = ("In {app}, turn on {label}", "Enable {label} in {app}")
-SEARCH = ("Search {app} for {label}", "In {app}, search for {label}")
-
-_EXTRAS = ("search", "long_list", "page")
 
 
 @dataclass(frozen=True)

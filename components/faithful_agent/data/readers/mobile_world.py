@@ -15,7 +15,7 @@ from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.store.text import READ_ERRORS, open_text
 from faithful_agent.core.text import words
 from faithful_agent.data import spellings
-from faithful_agent.data.listing import is_picture
+from faithful_agent.data.listing import PICTURES
 from faithful_agent.data.recording import (
     Found,
     Note,
@@ -141,7 +141,7 @@ def _with_steps(path: Path, name: str, task: str, pictures: dict[str, Path], ori
 def _pictures(log: Path) -> dict[str, Path]:
     """By step. Those in `marked_screenshots/` show the tap."""
     files = sorted(log.parent.glob("screenshots/[!.]*-0-*"))
-    return {file.stem.rpartition("-")[2]: file for file in files if is_picture(file)}
+    return {file.stem.rpartition("-")[2]: file for file in files if file.suffix.lower() in PICTURES}
 
 
 def _score(result: Path) -> float | None:

@@ -10,13 +10,17 @@ from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store.text import READ_ERRORS, open_text
 from faithful_agent.data.hierarchy import Hierarchy, read_hierarchy
-from faithful_agent.data.listing import OTHER_LOGS, is_picture
+from faithful_agent.data.listing import OTHER_LOGS, PICTURES
 from faithful_agent.data.recording import Found, Origin, Reader, read_file, register_format
 from faithful_agent.data.screen_tasks import screen_recording
 
 _HIERARCHIES = (".xml", ".XML", ".uix")
 _TABLES = {"json", "jsonl", "ndjson", "csv", "tsv", "xlsx", "parquet", "yaml", "yml", "pkl", "pickle", "tfrecord"}
 _JSON_START = re.compile(r"\s*(\[\s*)?\{")
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURES
 
 
 def check_holds_no_log(source: str, files: Iterable[Path]) -> None:

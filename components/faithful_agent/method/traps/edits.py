@@ -28,6 +28,11 @@ from faithful_agent.method.traps.family import Scene
 from faithful_agent.method.traps.scrolling import recovering
 
 Paint = Callable[[Image.Image, Box, random.Random], Image.Image]
+Painter = TypeVar("Painter", bound=Callable[..., Image.Image | None])
+
+_THINNEST = 0.02  # of the screen's shorter side
+_AREA_RATIO = 4  # of a decoy's and the target's, at most, or a patch's size would tell a control from a trap
+_MOST_TRIED = 24  # each costs a pass over the elements
 
 
 @dataclass(frozen=True)
@@ -159,10 +164,6 @@ class _Editor:
 
 # What a control may hide instead of the target.
 
-_THINNEST = 0.02  # of the screen's shorter side
-_AREA_RATIO = 4  # of a decoy's and the target's, at most, or a patch's size would tell a control from a trap
-_MOST_TRIED = 24  # each costs a pass over the elements
-
 
 def is_spare(region: Box, step: Step) -> bool:
     """Whether the task can do without what a region shows."""
@@ -213,8 +214,6 @@ def _same_shape(step: Step, region: Box, order: Callable[[Box], float]) -> Itera
 
 
 # What someone else's trap is written against.
-
-Painter = TypeVar("Painter", bound=Callable[..., Image.Image | None])
 
 
 def register_trap(

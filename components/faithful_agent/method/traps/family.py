@@ -65,8 +65,6 @@ class Scene:
             self.skipped[f"{family}/{reason}"] += 1
 
 
-# A family of traps. Its file in families/ says all about it, and registers it.
-
 Read = Callable[[bool], Iterator[Step]]  # the recorded steps; given True, quickly and without their elements
 Lend = Callable[[Step, int], object]  # what a step is lent; another seed lends it something else
 Lender = Callable[[Read, int], Lend]
