@@ -93,6 +93,7 @@ stages:
       - reports/plots/rft.csv
       - reports/plots/rollouts.jsonl
       - reports/metrics.json
+      - reports/breakdown.csv
     params: [register]
     outs:
       # A plain output outside the cache keeps DVC's run cache from skipping this stage when a threshold returns to

@@ -132,10 +132,10 @@ register:
   allow_small_test_set: false  # train even when the test split is too small ever to pass
   gate:
     trap_sr: 0.8               # the least, over the trained families
-    family_sr: 0.6             # in each trained family
+    family_sr: 0.6             # in each trained family, and not clearly less on any kind of action
     trap_drop_from_sft: 0.02   # the most that trap SR may trail the SFT model's
     general_sr: 0.6            # the least
-    general_drop_from_base: 0.02  # the most that general SR may trail the base model's
+    general_drop_from_base: 0.02  # the most that general SR may trail the base model's, or clearly trail a floor
     general_drop_from_sft: 0.05  # and the SFT model's
     control_ratio: 0.8         # of the SR on the same steps unedited; with 0, controls count in no check
     over_abstention: 0.1       # the most

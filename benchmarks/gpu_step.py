@@ -65,6 +65,8 @@ def side(given: argparse.Namespace, is_shared: bool) -> dict[str, float]:
     step = Step("benchmark", "0", 0, "train", "Open Timer in Clock", "screen", SCREEN, BACK)
     question = Question("screen", lambda: Image.effect_noise(SCREEN, 50).convert("RGB"), SCREEN, step.goal)
     clock = Clock()
+    for function, phase in (("roll_out", "sampling"), ("score_reference", "reference"), ("learn", "update")):
+        clock.watch(rft, function, phase)
     for _ in range(1 + given.steps):
         with clock.lap():
             prompts = [prompt for _ in range(given.prompts) for prompt in policy.prompts([question])]
@@ -74,10 +76,12 @@ def side(given: argparse.Namespace, is_shared: bool) -> dict[str, float]:
             rollouts = [rollout for group in groups for rollout in group]
             rft.score_reference(policy, reference, rollouts, settings)
             rft.learn(optimiser, rollouts, [1.0] * len(rollouts), settings)
-    seconds = clock.medians(slice(1, None))["step"]
+    phases = clock.medians(slice(1, None))
+    seconds = phases.pop("step")
     return {
         "prompt_tokens": len(prompts[0].screen.ids) + len(prompts[0].ids),
         "seconds": seconds,
+        **phases,
         "sampled_tokens_per_second": sum(len(rollout.completion.ids) for rollout in rollouts) / seconds,
         "peak_gb": peak_gb(),
     }
@@ -97,7 +101,7 @@ def main() -> None:
     print(hardware())
     shared, unshared = (apart(side, given, is_shared) for is_shared in (True, False))
     for name, result in (("shared", shared), ("unshared", unshared)):
-        print(f"{name:9}" + ", ".join(f"{measure} {value:.1f}" for measure, value in result.items()))
+        print(f"{name:9}" + ", ".join(f"{measure} {value:.2f}" for measure, value in result.items()))
     print(f"speedup {unshared['seconds'] / shared['seconds']:.2f}")
 
 

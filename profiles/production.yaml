@@ -19,7 +19,7 @@ sft:
   lora_alpha: 64
   micro_batch_tokens: 8192
   gradient_checkpointing: true
-  answer_batch_size: 16
+  answer_batch_size: 32
   validations: 4
 rft:
   steps: 200
@@ -28,7 +28,7 @@ rft:
   learning_rate: 0.00001
   micro_batch_tokens: 8192
   gradient_checkpointing: true
-  answer_batch_size: 16
+  answer_batch_size: 32
   validations: 4
 predict:
   batch_size: 16

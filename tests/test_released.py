@@ -9,11 +9,11 @@ import pytest
 
 from faithful_agent import Contract
 from faithful_agent.core.actions import BACK, HOME, Action
+from faithful_agent.core.identity import key_of
 from faithful_agent.core.settings.params import load_params
 from faithful_agent.core.store.dataset import DATASET, held_out_families, left_out, read_steps, trained_families
 from faithful_agent.core.store.screenshots import Screenshots, encode
 from faithful_agent.engine.loading import load_policy_agent
-from faithful_agent.evaluate.comparison import key_of
 from faithful_agent.pipeline.tracking.parent import answers_in
 from tests.builders import ROOT, ROWS, click, ingest, picture
 from tests.colours import Colours

@@ -50,6 +50,17 @@ def tiny_policy(runtime=None, tuning="lora", **settings):
     return policy
 
 
+def watching(policy, watch):
+    """`watch` gets the logits of each pass, and may give others in their place."""
+
+    def distribution(logits, temperature):
+        changed = watch(logits)
+        return type(policy).distribution(policy, logits if changed is None else changed, temperature)
+
+    policy.distribution = distribution
+    return policy
+
+
 def question(goal, colour="red", size=(60, 120), **changes):
     image = Image.new("RGB", size, colour)
     image.paste("white", (5, 5, 30, 40))

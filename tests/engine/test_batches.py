@@ -28,7 +28,7 @@ def test_the_key_store_is_allocated_once_and_within_what_was_counted(monkeypatch
     def watched(bank, layer, entries):
         stored = store(bank, layer, entries)
         if layer == 0:
-            blocks[stored.data_ptr()] = bank._stored[0][0, :, 0, :, 0].numel()
+            blocks[stored.data_ptr()] = bank._stored[0, :, 0, :, 0].numel()
         return stored
 
     policy, blocks, store = tiny_policy(max_answer_tokens=140), {}, decoding._Bank.store

@@ -8,40 +8,45 @@ from peft.tuners.lora import Linear
 from torch.testing import assert_close
 
 from faithful_agent.cli.main import tune_process
+from faithful_agent.engine.layers import can_pack
 from faithful_agent.engine.sampling import sample
-from faithful_agent.engine.scoring import Completion, score
-from faithful_agent.engine.vision import has_onednn
-from tests.equivalence import QUESTIONS, check_sampling
-from tests.tiny import gradients, tiny_policy
+from tests.equivalence import QUESTIONS
+from tests.tiny import gradients, stock, stock_log_probs, tiny_policy
 
-on_x86 = pytest.mark.skipif(torch.cuda.is_available() or not has_onednn(), reason="these kernels are for x86 CPUs")
+on_x86 = pytest.mark.skipif(
+    torch.cuda.is_available() or not can_pack(torch.device("cpu"), torch.float32),
+    reason="these kernels are for x86 CPUs",
+)
 
 
-@on_x86
-@pytest.mark.parametrize(("published", "is_halved"), [(torch.bfloat16, True), (torch.float32, False)])
-def test_weights_are_read_in_16_bits_only_where_that_is_exact(published, is_halved):
-    policy = tiny_policy(max_answer_tokens=8)
-    for weight in policy.model.parameters():
-        weight.data = weight.data.to(published).float()
+@pytest.mark.parametrize("tuning", ["lora", "full"])
+def test_what_was_packed_hides_no_update(tuning):
+    policy = tiny_policy(tuning=tuning, max_answer_tokens=8)
     sample(policy, policy.prompts(QUESTIONS[:1]))
-    for weight in policy.trainable().values():  # an update, which what was packed must not hide
-        weight.data *= 1.5
-    check_sampling(policy, 2e-4)
-    assert {packed is not None for packed in policy.halved.values()} == {is_halved}
+    for weight in policy.trainable().values():
+        weight.data *= 1.2
+    ((found,),) = sample(policy, policy.prompts(QUESTIONS[:1]))
+    with stock(policy), torch.no_grad():
+        assert_close(
+            torch.tensor(found.log_probs), stock_log_probs(policy, QUESTIONS[0], found.ids).cpu(), atol=2e-4, rtol=0
+        )
 
 
 @on_x86
-def test_the_fused_activation_is_the_stock_one():
-    block, states = tiny_policy().model.model.vision_model.encoder.layers[0].mlp, 3 * torch.randn(1, 9, 64)
-    expected = type(block).forward(block, states)
-    block.activation_fn = None
+def test_the_fused_tower_layer_is_the_stock_one():
+    layer, states = tiny_policy().model.model.vision_model.encoder.layers[0], 3 * torch.randn(2, 9, 64)
+    for weight in layer.parameters():
+        weight.data.normal_(std=0.2)
+    expected = type(layer).forward(layer, states, None)
+    layer.mlp.activation_fn = None
     with torch.no_grad():
-        assert_close(block(states), expected)
+        assert_close(layer(states, None), expected, atol=1e-4, rtol=0)
 
 
 def test_the_lean_adapter_is_pefts():
     def outcome():
-        (log_probs,) = score(policy, [Completion(policy.prompts(QUESTIONS[:1])[0], (9, 10, 11))])
+        with stock(policy):
+            log_probs = stock_log_probs(policy, QUESTIONS[0], (9, 10, 11))
         log_probs.sum().backward()
         return log_probs, gradients(policy)
 

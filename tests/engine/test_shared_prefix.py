@@ -31,7 +31,7 @@ both_architectures = pytest.mark.parametrize("architecture", ARCHITECTURES.value
 @both_architectures
 @pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-4), ("bf16", 0.1)])
 @pytest.mark.parametrize("checkpointing", [False, True])
-def test_log_probs_and_gradients_equal_the_stock_models(architecture, precision, error, checkpointing):
+def test_log_probs_and_gradients_equal_the_stock_models(architecture, precision, error, checkpointing, monkeypatch):
     policy = tiny_policy(precision=precision, **architecture)
     cases = completions(policy, QUESTIONS[:3])
     assert len({len(completion.prompt.screen.ids) for _, completion in cases}) == 2
@@ -43,11 +43,11 @@ def test_log_probs_and_gradients_equal_the_stock_models(architecture, precision,
 
     if checkpointing:
         Optimiser(policy, Sft(gradient_checkpointing=True), updates=1)
-    passes = []
-    policy.model.get_decoder().layers[0].self_attn.register_forward_pre_hook(lambda *_: passes.append(1))
+    passes, attend = [], ForestLayout.attend
+    monkeypatch.setattr(ForestLayout, "attend", lambda *given: passes.append(given[1]) or attend(*given))
     ours = torch.cat(score(policy, [completion for _, completion in cases], 0.7))
     (weights * ours).mean().backward()
-    assert len(passes) == 1 + checkpointing
+    assert passes.count(0) == 1 + checkpointing
     assert_close(ours, expected, atol=3 * error, rtol=0)
     assert expected_gradients.norm() > 0.1
     assert (gradients(policy) - expected_gradients).norm() < error * expected_gradients.norm()
@@ -102,7 +102,7 @@ def test_attention_grows_with_the_rollouts_and_not_with_their_square():
     def pairs(rollouts):
         screen = Screen(torch.zeros(2500, dtype=torch.long), torch.arange(2500)[None], {})
         forest = pack([Prompt(screen, (first,) * 256) for first in range(rollouts)])
-        return sum(mask.visible.numel() for mask in ForestLayout(forest, torch.device("cpu")).masks)
+        return sum(block.numel() for block in ForestLayout(forest, torch.device("cpu")).visible)
 
     assert (pairs(64) - pairs(16)) / 48 < 1.2 * 256 * (2500 + 256)
 

@@ -22,6 +22,7 @@ from faithful_agent.evaluate.report.curves import plots
 from faithful_agent.pipeline.wiring import call_stage, training_inputs
 from tests.builders import ROOT, UNTRACKED
 from tests.colours import Colours, small_policy
+from tests.tiny import watching
 
 SFT = Sft(epochs=3, batch_size=1, learning_rate=0.01)
 RFT = Rft(steps=4, batch_size=1, rollouts=3, updates_per_rollout=2, learning_rate=0.01, validations=2)
@@ -36,8 +37,7 @@ def task(tmp_path):
 def at_pass(number, act, **settings):
     """A policy that does something in the middle of its n-th forward pass."""
     policy, passes = small_policy(**settings), iter(range(1, 10**6))
-    policy.model.lm_head.register_forward_hook(lambda _, __, logits: act(logits) if next(passes) == number else None)
-    return policy
+    return watching(policy, lambda logits: act(logits) if next(passes) == number else None)
 
 
 def terminate(*_):

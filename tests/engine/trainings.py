@@ -1,8 +1,10 @@
 """Trainings to compare between one process and several. As a script, it runs them under DeepSpeed, in one launch."""
 
 import json
+import os
 import pickle
 import signal
+import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -10,15 +12,24 @@ from itertools import count
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
+import torch
+from peft import PeftModel
+from transformers import AutoModelForImageTextToText
+
 from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.settings.sft import Sft
 from faithful_agent.engine import ranks
+from faithful_agent.engine.checkpoint import is_whole, save_checkpoint, settings_of
 from faithful_agent.engine.loading import trained_policy
 from faithful_agent.engine.sampling import sample
+from faithful_agent.engine.tiny import build_tiny
 from faithful_agent.method import rft
+from tests.builders import ROOT
 from tests.colours import Colours, small_policy
-from tests.tiny import ARCHITECTURES
+from tests.smoke import free_port
+from tests.tiny import ARCHITECTURES, watching
 
 QWEN = ARCHITECTURES["qwen3-vl"] | {"dialect": "compact"}  # whose prompt is short
 SFT = {"epochs": 2, "batch_size": 5, "learning_rate": 0.003}
@@ -59,7 +70,7 @@ def train(folder, case, start, stop_at=None, **runtime):
         if logged and next(passes) == stop_at and ranks.rank() == ranks.count() - 1:
             signal.raise_signal(signal.SIGTERM)
 
-    policy.model.lm_head.register_forward_hook(signal_the_last_process)
+    watching(policy, signal_the_last_process)
     return task.train(policy, settings, steps, steps[:3], "home", lambda *row: logged.append(row), **runtime)
 
 
@@ -99,20 +110,63 @@ def following(files):
         yield taken
 
 
+def launch(root, processes, variables, cases=()):
+    """Runs this script under DeepSpeed's launcher, for the named cases or else for all and their resuming."""
+    save_checkpoint(root / "start", Colours(root).undecided())
+    launcher = [sys.executable, "-m", "deepspeed.launcher.runner", f"--num_gpus={processes}"]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        [*launcher, f"--master_port={free_port()}", "--no_local_rank", "--module", __name__, root, *cases],
+        cwd=ROOT,
+        env=os.environ | {"OMP_NUM_THREADS": "1", "PATH": path, **variables},
+        capture_output=True,
+        text=True,
+        timeout=1200,
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-8000:]
+    assert "autocast" not in done.stdout + done.stderr
+
+
+def stock_weights(checkpoint):
+    """As stock transformers or peft loads them, in one vector."""
+    if is_whole(checkpoint):
+        model = AutoModelForImageTextToText.from_pretrained(checkpoint)
+    else:
+        model = PeftModel.from_pretrained(build_tiny(settings_of(checkpoint).name)[0], checkpoint, torch_device="cpu")
+    return torch.cat([weight.detach().float().flatten() for weight in model.parameters()])
+
+
+def check_against_one_process(root, folder, case, zero, error):
+    theirs = root / f"{case}-{zero}"
+    with following(theirs.glob("rollouts-*")) as tipped:
+        expected = train(folder, case, root / "start")
+    assert len(tipped) <= 1
+    if (model := CASES[case][0]) is not None:
+        save_checkpoint(folder / "before", small_policy(**model))
+    before, after = map(stock_weights, [root / "start" if model is None else folder / "before", folder / "out"])
+    assert model is not None or expected[0]["flat_groups"] < 1
+    first, *others = (json.loads(file.read_text()) for file in theirs.glob("curve-*.json"))
+    assert all(other == first for other in others)
+    assert first == [pytest.approx(row, rel=error, abs=2e-5) for row in expected]
+    assert (stock_weights(theirs / "out") - after).norm() < 3 * error * (after - before).norm()
+
+
 if __name__ == "__main__":
     import deepspeed
 
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     deepspeed.init_distributed()
-    root = Path(sys.argv[1])
+    root, cases = Path(sys.argv[1]), sys.argv[2:]
     for zero in (2, 3):
         own = root / f"config-{ranks.rank()}.json"
         own.write_text(json.dumps({"zero_optimization": {"stage": zero, **SHARDED, **SMALL_BUCKETS}}))
         runtime = {"deepspeed": {"config": str(own)}}
-        for case in CASES:
+        for case in cases or CASES:
             with recording(root / f"{case}-{zero}/rollouts-{ranks.rank()}"):
                 curve = train(root / f"{case}-{zero}", case, root / "start", **runtime)
             (root / f"{case}-{zero}/curve-{ranks.rank()}.json").write_text(json.dumps(curve))
-        for case, stop_at in STOPS.items():
+        for case, stop_at in {} if cases else STOPS.items():
             folder = root / f"{case}-{zero}-resumed"
             with suppress(SystemExit):
                 train(folder, case, root / "start", stop_at, **runtime)

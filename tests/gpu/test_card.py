@@ -1,6 +1,7 @@
 """What `make test-gpu` runs: bf16 on a card, with no download. TRY_WITHOUT_GPU=1 tries these tests on a CPU."""
 
 import os
+import warnings
 from statistics import fmean
 
 import pytest
@@ -12,11 +13,12 @@ from faithful_agent.core.settings.sft import Sft
 from faithful_agent.core.steps import Step
 from faithful_agent.engine.agent import PolicyAgent
 from faithful_agent.engine.optimiser import Optimiser
+from faithful_agent.engine.sampling import sample
 from faithful_agent.engine.scoring import Completion
 from faithful_agent.method import rft
 from faithful_agent.method.groups import Group
 from tests.equivalence import MODELS, check_sampling, check_scoring
-from tests.tiny import model_named, question, tiny_policy
+from tests.tiny import QUESTIONS, model_named, question, tiny_policy
 
 pytestmark = pytest.mark.skipif(not (torch.cuda.is_available() or os.environ.get("TRY_WITHOUT_GPU")), reason="no GPU")
 
@@ -51,3 +53,19 @@ def test_sft_teaches_two_answers_and_rft_then_prefers_the_right_one(name):
         rates.append(group.pass_rate)
     assert 0 < rates[0] < fmean(rates[-3:])
     assert PolicyAgent(policy).answer([seen])[0].action == BACK
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_a_token_waits_for_the_card_once():
+    def waits(tokens):
+        policy.settings = policy.settings.model_copy(update={"max_answer_tokens": tokens})
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            sample(policy, prompts, rollouts=4, seeds=[0, 1])
+            torch.cuda.set_sync_debug_mode("default")
+        return sum("called a synchronizing" in str(each.message) for each in caught)
+
+    policy = tiny_policy(name="tiny-random-qwen3-vl", precision="bf16")
+    policy.tokens.stops, prompts = (), policy.prompts(QUESTIONS[:2])
+    assert waits(13) - waits(3) == 10

@@ -99,6 +99,7 @@ def test_an_adapters_server_gets_its_rank_and_the_pixels_of_training(probe, tmp_
     config = out / "adapter_config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"r": 24}))
     words = shlex.split(serve_command(out))
+    assert int(words[words.index("--max-model-len") + 1]) <= 8192
     assert (words[2], words[words.index("--max-lora-rank") + 1]) == (str(out / "base"), "32")
 
     url = Contract(out).request(SCREENSHOT, "Go")["messages"][1]["content"][0]["image_url"]["url"]

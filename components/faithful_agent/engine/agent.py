@@ -14,7 +14,6 @@ from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.engine import ranks
 from faithful_agent.engine.decoding import slots_needed
 from faithful_agent.engine.forest import Prompt, Screen
-from faithful_agent.engine.layers import prepacked_layers
 from faithful_agent.engine.policy import Policy
 from faithful_agent.engine.sampling import sample
 
@@ -40,11 +39,10 @@ class PolicyAgent:
     def _answers(self, questions: Sequence[Question]) -> Iterator[list[tuple[int, ParsedAnswer]]]:
         if not questions:
             return
-        with prepacked_layers(self.policy):
-            for batch in self._batches(questions):
-                distinct = list(dict.fromkeys(prompt for _, prompt in batch))
-                greedy = dict(zip(distinct, sample(self.policy, distinct), strict=True))
-                yield [(at, self.policy.read_answer(greedy[prompt][0].ids, questions[at].size)) for at, prompt in batch]
+        for batch in self._batches(questions):
+            distinct = list(dict.fromkeys(prompt for _, prompt in batch))
+            greedy = dict(zip(distinct, sample(self.policy, distinct), strict=True))
+            yield [(at, self.policy.read_answer(greedy[prompt][0].ids, questions[at].size)) for at, prompt in batch]
 
     def _batches(self, questions: Sequence[Question]) -> Iterator[list[Placed]]:
         budget, batch = self.batch_tokens or token_budget(self.policy), list[Placed]()

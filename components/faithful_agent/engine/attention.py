@@ -18,40 +18,29 @@ IMPLEMENTATION = "faithful_forest"
 
 class Layout(Protocol):
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        """All tensors are [1, heads, tokens, head_dim]; key and value may have fewer heads."""
+        """All tensors are [tokens, heads, head_dim]; key and value may have fewer heads."""
 
 
 def _attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, layout: Layout, scaling: float, **_: Any
 ) -> tuple[Tensor, None]:
-    return layout.attend(module.layer_idx, query, key, value, scaling).transpose(1, 2), None
+    query, key, value = (each[0].transpose(0, 1).to(value.dtype) for each in (query, key, value))
+    return layout.attend(module.layer_idx, query, key, value, scaling)[None], None
 
 
 AttentionInterface.register(IMPLEMENTATION, _attention)
 
 
-class Mask:
-    """Which keys each query sees. All layers share the one tensor that the attention kernel wants of it."""
+def bias_of(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
 
-    def __init__(self, visible: Tensor, is_block: bool = False) -> None:
-        self.visible = visible  # [batch, queries, keys]
-        self._is_block = is_block  # of many queries, in a batch of one
-        self._bias: Tensor | None = None
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        """Heads that share a key head become extra queries, so keys are not copied."""
-        batch, heads, queries, _ = query.shape
-        group = heads // key.shape[1]
-        if self._bias is None:
-            hidden = ~self.visible.repeat(1, group, 1)[:, None]
-            self._bias = torch.zeros_like(hidden, dtype=value.dtype).masked_fill_(hidden, -torch.inf)
-        folded = query.reshape(batch, key.shape[1], group * queries, -1)
-        if self._is_block and _fused_kernel_is_slow(value):
-            scores = torch.baddbmm(self._bias[0], folded[0], key[0].mT, alpha=scale)
-            attended = scores.softmax(dim=-1) @ value[0]
-        else:
-            attended = scaled_dot_product_attention(folded, key, value, self._bias, scale=scale)
-        return attended.reshape(batch, heads, queries, -1)
+def attend_block(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:
+    """For many queries. All are [heads, tokens, head_dim], and `bias` is [queries, keys]."""
+    if not _fused_kernel_is_slow(value):
+        return scaled_dot_product_attention(query[None], key[None], value[None], bias, scale=scale)[0]
+    scores = (query * scale) @ key.mT
+    return (scores if bias is None else scores.add_(bias)).softmax(dim=-1) @ value
 
 
 def _fused_kernel_is_slow(value: Tensor) -> bool:
@@ -75,16 +64,26 @@ class ForestLayout:
         nodes = torch.arange(len(forest.ids))
         self._block = 128 if device.type == "cpu" else 1024
         keys = []
-        self.masks = []
+        self.visible = []  # for each block, [queries, keys]
         for queries in nodes.split(self._block):
             seen = nodes[(nodes <= queries[-1]) & (forest.ends > queries[0])]
             keys.append(seen)
-            visible = (seen <= queries[:, None]) & (queries[:, None] < forest.ends[seen])
-            self.masks.append(Mask(visible[None].to(device), is_block=True))
+            self.visible.append(((seen <= queries[:, None]) & (queries[:, None] < forest.ends[seen])).to(device))
         self._keys = torch.cat(keys).to(device)
         self._key_counts = [len(seen) for seen in keys]
+        self._biases: list[Tensor] = []  # all layers share them
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        keys, values = (tensor.index_select(2, self._keys).split(self._key_counts, dim=2) for tensor in (key, value))
-        blocks = zip(self.masks, query.split(self._block, dim=2), keys, values, strict=True)
-        return torch.cat([mask.attend(q, k, v, scale) for mask, q, k, v in blocks], dim=2)
+        """Heads that share a key head become extra queries, so keys are not copied for them."""
+        group = query.shape[1] // key.shape[1]
+        self._biases = self._biases or [bias_of(each.repeat_interleave(group, 0), value.dtype) for each in self.visible]
+        folded = query.unflatten(1, (-1, group)).transpose(0, 1).flatten(1, 2)  # [key heads, tokens * group, head_dim]
+        seen = torch.cat([key, value], dim=1).index_select(0, self._keys).split(self._key_counts)
+        halves = (each.transpose(0, 1).chunk(2) for each in seen)
+        attended = [
+            attend_block(queries, entries[0], entries[1], bias, scale)
+            for queries, entries, bias in zip(
+                folded.split(self._block * group, dim=1), halves, self._biases, strict=True
+            )
+        ]
+        return torch.cat([each.unflatten(1, (-1, group)).transpose(0, 1) for each in attended]).flatten(1, 2)

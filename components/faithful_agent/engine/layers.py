@@ -1,121 +1,122 @@
-"""Linear layers made ready for decoding, where each is called thousands of times on a few rows with fixed weights.
+"""Linear layers that read one input, as one product with their adapters.
 
-What autocast, peft and the matrix library would prepare anew on each call is prepared once. In bf16 the adapter
-stays apart from its base: merging would round it, and the sampler would no longer be the policy that is trained.
-
-With few rows a CPU mostly waits for memory. So weights that were published in 16 bits are read as such, and
-multiplied in fp32.
+What autocast, peft and the matrix library would prepare anew on each call is prepared once. An adapter stays apart
+from its base in bf16: merging would round it, and the sampler would no longer be the policy that is trained.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import torch
-from peft.tuners.lora import Linear
 from peft.tuners.lora import Linear as Adapted
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
-from faithful_agent.engine.policy import Policy
-from faithful_agent.engine.vision import has_onednn
+Product = Callable[[Tensor], Tensor]  # [rows, inputs] to [rows, outputs]
 
-Layer = Callable[[Tensor], Tensor]
-
-_TYPICAL_ROWS = 8
-_FP16_FLOOR = 2**-25  # fp16 holds a bf16 value exactly, but for the very smallest, which it rounds by at most this
+_TYPICAL_ROWS = 64
 
 
-@contextmanager
-def prepacked_layers(policy: Policy) -> Iterator[None]:
-    """For a forest. Inside another such block it does nothing."""
-    head = policy.model.get_output_embeddings()
-    is_wanted = policy.architecture.shares_prefixes and "forward" not in vars(head)
-    layers = [*_outermost(policy.model.get_decoder()), head] if is_wanted else []
-    try:
-        with torch.no_grad():
-            for layer in layers:
-                vars(layer)["forward"] = _prepared(policy, layer)
-        yield
-    finally:
-        for layer in layers:
-            vars(layer).pop("forward", None)
+class Projection:
+    """`layers` have no bias. Their outputs stand side by side."""
+
+    def __init__(self, layers: Sequence[Any], dtype: torch.dtype) -> None:
+        self._bases = [getattr(layer, "base_layer", layer).weight for layer in layers]
+        self._adapted = [layer for layer in layers if isinstance(layer, Adapted)]
+        self._dtype = dtype
+
+    def product(self, stand_ins: Mapping[Tensor, Tensor]) -> Product:
+        """With the trained weights as they are now, or their `stand_ins`. Only adapters get gradients."""
+        if not self._adapted:
+            return self._of(self._bases) if self._bases[0].requires_grad else self._frozen
+        factors = [_factors(layer, stand_ins) for layer in self._adapted]
+        is_final = not any(weight.requires_grad for layer in self._adapted for weight in layer.parameters())
+        if is_final and self._dtype == torch.float32 and self._bases[0].is_cpu:  # where the base is copied anyway
+            return self._of(
+                [torch.addmm(base, up, down) for base, (down, up) in zip(self._bases, factors, strict=True)]
+            )
+        down = torch.cat([down for down, _ in factors]).to(self._dtype)
+        up = torch.block_diag(*(up.to(self._dtype) for _, up in factors))
+        if down.requires_grad:
+            return lambda rows: _WithAdapter.apply(rows, down, up, self)
+        return lambda rows: self._frozen(rows).addmm_(rows.mm(down.T), up.T)
+
+    def differentiable(self) -> Product:
+        """Of frozen layers without adapters."""
+        return lambda rows: _Frozen.apply(rows, self)
+
+    @cached_property
+    def _frozen(self) -> Product:
+        return self._of(self._bases)
+
+    @cached_property
+    def _transposed(self) -> Product:
+        return self._of([torch.cat(self._bases).T])
+
+    def _of(self, weights: Sequence[Tensor]) -> Product:
+        if can_pack(weights[0].device, self._dtype):
+            return packed(torch.cat(list(weights)).detach().to(self._dtype))
+        return partial(
+            _side_by_side, weights if weights[0].dtype == self._dtype else [w.to(self._dtype) for w in weights]
+        )
 
 
-def _prepared(policy: Policy, layer: Adapted | nn.Linear) -> Layer:
-    if isinstance(layer, Adapted):
-        return _adapted(policy, layer)
-    return _halved(policy, layer) or _plain(layer.weight, layer.bias, policy.dtype)
+class _Frozen(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, projection: Projection) -> Tensor:
+        context.projection = projection
+        return projection._frozen(rows)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return context.projection._transposed(gradients[0]), None
 
 
-def _outermost(module: nn.Module) -> Iterator[Adapted | nn.Linear]:
-    if isinstance(module, Adapted | nn.Linear):
-        yield module
-    else:
-        for child in module.children():
-            yield from _outermost(child)
+class _WithAdapter(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, down: Tensor, up: Tensor, projection: Projection) -> Tensor:
+        narrow = rows.mm(down.T)
+        context.projection = projection
+        context.save_for_backward(rows, narrow, down, up)
+        return projection._frozen(rows).addmm_(narrow, up.T)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        (of_output,), (rows, narrow, down, up) = gradients, context.saved_tensors
+        of_narrow = of_output.mm(up)
+        of_rows = context.projection._transposed(of_output).addmm_(of_narrow, down)
+        return of_rows, of_narrow.T.mm(rows), of_output.T.mm(narrow), None
 
 
-def _adapted(policy: Policy, layer: Any) -> Layer:
+def _factors(layer: Any, stand_ins: Mapping[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    """[rank, inputs] with the adapter's scale, and [outputs, rank]."""
     (name,) = layer.active_adapters
-    weight, bias, dtype = layer.base_layer.weight, layer.base_layer.bias, policy.dtype
-    halved = _halved(policy, layer.base_layer)
-    if not halved and dtype == torch.float32 and weight.is_cpu:  # where the weight is copied anyway
-        return _plain(weight + layer.get_delta_weight(name), bias, dtype)
-    base = halved or _plain(weight, bias, dtype)
-    thin = torch.float32 if weight.is_cpu else dtype  # there, a small product is far slower in bf16
-    down, up = (part[name].weight.to(dtype).to(thin).T.contiguous() for part in (layer.lora_A, layer.lora_B))
-    scale = layer.scaling[name]
-
-    def in_fp32(inputs: Tensor) -> Tensor:
-        rows = inputs[0]
-        return base(rows).addmm_(rows.mm(down), up, alpha=scale)[None]
-
-    def forward(inputs: Tensor) -> Tensor:
-        rows = inputs[0].to(thin)  # a forest is one sequence
-        narrow = rows.new_empty(len(rows), len(up)).addmm_(rows, down, beta=0)  # autocast leaves in-place calls alone
-        return base(inputs)[0].to(thin).addmm_(narrow, up, alpha=scale).to(dtype)[None]
-
-    return in_fp32 if dtype == torch.float32 else forward
+    down, up = (stand_ins.get(weight, weight) for weight in (layer.lora_A[name].weight, layer.lora_B[name].weight))
+    return down * layer.scaling[name], up
 
 
-def _halved(policy: Policy, layer: Any) -> Layer | None:
-    """A frozen layer with its weight kept in fp16, if that loses nothing. It is packed once for a policy's life."""
-    weight = layer.weight
-    has_kernels = _can_pack(weight) and "fbgemm" in torch.backends.quantized.supported_engines
-    if weight.requires_grad or policy.dtype != torch.float32 or not has_kernels:
-        return None
-    if layer not in policy.halved:
-        is_exact = (weight - weight.half()).abs_().max() <= _FP16_FLOOR
-        policy.halved[layer] = torch.ops.quantized.linear_prepack_fp16(weight, layer.bias) if is_exact else None
-    packed = policy.halved[layer]
-    product: Callable[..., Tensor] = torch.ops.quantized.linear_dynamic_fp16.default
-    return None if packed is None else lambda inputs: product(inputs, packed)
+def _side_by_side(weights: Sequence[Tensor], rows: Tensor) -> Tensor:
+    """One weight made of them all would take a card's memory twice."""
+    products = [rows.mm(weight.T) for weight in weights]
+    return torch.cat(products, dim=1) if len(products) > 1 else products[0]
 
 
-def _plain(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Layer:
-    weight, bias = weight.to(dtype), None if bias is None else bias.to(dtype)
-    if not _can_pack(weight):
-        return lambda inputs: linear(inputs.to(dtype), weight, bias)
-    # With few rows, most of a product's time goes to putting the weight into oneDNN's blocks.
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
+def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
+    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    is_supported = has_onednn and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return device.type == "cpu" and bool(is_supported)
+
+
+def packed(weight: Tensor, bias: Tensor | None = None, with_gelu: bool = False) -> Product:
+    """A weight in oneDNN's own blocks, which torch would make on each call. `with_gelu` takes tanh's approximation."""
+    blocks = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+    activation = ("gelu", [], "tanh") if with_gelu else ("none", [], "")
     product: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise.default
-    return lambda inputs: product(inputs.to(dtype), packed, bias, "none", [], "")
+    return lambda rows: product(rows, blocks, bias, *activation)
 
 
-def _can_pack(weight: Tensor) -> bool:
-    return (
-        weight.is_cpu
-        and has_onednn()
-        and (weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    )
-
-
-# peft's LoRA layer with fewer passes over memory. Its weights, and so a checkpoint, are peft's own.
-
-
-class _Lean(Linear):
-    """Scales the few columns between the two factors, not the output, and leaves all casts to autocast."""
+class _Lean(Adapted):
+    """peft's layer with fewer passes over memory: it scales between the two factors, and leaves casts to autocast."""
 
     def forward(self, x: Tensor, *_: Any, **__: Any) -> Tensor:
         (name,) = self.active_adapters
@@ -125,6 +126,7 @@ class _Lean(Linear):
 
 
 def make_lean(model: nn.Module) -> None:
+    """For the passes that run through the stock modules. The weights, and so a checkpoint, stay peft's own."""
     for layer in model.modules():
-        if type(layer) is Linear:
+        if type(layer) is Adapted:
             layer.__class__ = _Lean

@@ -24,7 +24,7 @@ from faithful_agent.engine.policy import Policy
 from faithful_agent.engine.screens import VisionCache
 from faithful_agent.engine.tiny import build_tiny, tiny_parts
 from faithful_agent.engine.tokens import close_think_block
-from faithful_agent.engine.vision import embed_patches_linearly, fuse_activations
+from faithful_agent.engine.vision import embed_patches_linearly, fuse_siglip
 
 
 def new_policy(model: Model, settings: Sft, runtime: Runtime | None) -> Policy:
@@ -100,7 +100,7 @@ def _load(settings: Model, runtime: Runtime | None, training: bool, checkpoint: 
         say(f"{settings.name} {caveat}.")
     for module in architecture.vision_modules(model):
         embed_patches_linearly(module)
-        fuse_activations(module)
+        fuse_siglip(module)
         if architecture.mixes_precisions:
             _cast_weights(module, _precision(settings, device))
     if not architecture.mixes_precisions:  # full tuning keeps the embeddings in fp32
@@ -114,9 +114,12 @@ def _load(settings: Model, runtime: Runtime | None, training: bool, checkpoint: 
 
 def caveats(architecture: Architecture) -> list[str]:
     """What a user should know of a model. Each follows its name."""
-    slower = ["takes the plain path, which is the slower one: each answer computes its whole prompt"]
-    unsized = ["sizes screenshots as its own processor does, whatever model.max_pixels says"]
-    return slower * (not architecture.shares_prefixes) + unsized * (not architecture.sizing)
+    found = []
+    if not architecture.shares_prefixes:
+        found.append("takes the plain path, which is the slower one: each answer computes its whole prompt")
+    if not architecture.sizing:
+        found.append("sizes screenshots as its own processor does, whatever model.max_pixels says")
+    return found
 
 
 def _cast_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:
@@ -152,7 +155,10 @@ def read_base(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
             raise InputError(
                 f"{settings.name} has no processor with a chat template; take its instruction-tuned version"
             )
-        return classes.AutoModelForImageTextToText.from_pretrained(source, revision=revision, dtype=dtype), processor
+        # Kernels from the hub are code that no fingerprint covers.
+        return classes.AutoModelForImageTextToText.from_pretrained(
+            source, revision=revision, dtype=dtype, use_kernels=False
+        ), processor
 
 
 def base_config(settings: Model) -> Any:

@@ -29,7 +29,7 @@ class Optimiser:
         self.policy = policy
         self.begun = 0  # updates, counted before they touch the weights
         self.before_pass: Callable[[], None] = lambda: None  # called by all processes in step
-        self._settings = settings
+        self.settings = settings
         self._updates = updates
         if settings.gradient_checkpointing:
             policy.model.get_decoder().train().activation_checkpointing_enable()
@@ -44,7 +44,7 @@ class Optimiser:
     def update(self, completions: Sequence[Completion], shares: Shares, temperature: float = 1.0) -> dict[str, float]:
         """`completions` are this process's part of the batch. Returns the sums of the shares over all processes."""
         learner, mine = self.backend.learner, Counter[str]()
-        parts = list(micro_batches(completions, self._settings.micro_batch_tokens))
+        parts = list(micro_batches(completions, self.settings.micro_batch_tokens))
         for number in range(max(ranks.gathered(len(parts)))):
             self.before_pass()
             if number >= len(parts):  # each backward pass is a collective, so all processes must make as many
@@ -70,11 +70,11 @@ class Optimiser:
         return {**totals, "grad_norm": norm, "learning_rate": rate}
 
     def _learning_rate(self) -> float:
-        warmup = self._settings.warmup_share * self._updates
+        warmup = self.settings.warmup_share * self._updates
         rise, fall = (self.begun + 1) / (warmup + 1), (self._updates - self.begun) / max(self._updates - warmup, 1)
-        return self._settings.learning_rate * min(rise, fall, 1)
+        return self.settings.learning_rate * min(rise, fall, 1)
 
 
 def _blank(policy: Policy) -> Completion:
-    stop = policy.tokens.stops[:1]
+    stop = (policy.tokens.filler,)
     return Completion(Prompt(Screen(torch.tensor(stop), torch.zeros(1, 1, dtype=torch.long), {}), stop), stop)

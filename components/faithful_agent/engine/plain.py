@@ -54,6 +54,7 @@ def generate(policy: Policy, prompts: Sequence[Prompt], choose: Callable[[Tensor
     """`choose` gets each step's logits, [prompts, vocabulary], and gives the tokens, until each row has had a stop."""
 
     def force(_: Tensor, logits: Tensor) -> Tensor:
+        policy.before_pass()
         return torch.full_like(logits, -torch.inf).scatter_(1, choose(logits)[:, None], 0)
 
     classes: Any = transformers

@@ -1,13 +1,15 @@
 """A loaded model with its prompts. SFT, rollouts, evaluation and serving all go through this one renderer."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.agent import Question
@@ -17,12 +19,16 @@ from faithful_agent.core.prompt import Prompter
 from faithful_agent.core.settings.model import Model
 from faithful_agent.engine.architectures import Architecture
 from faithful_agent.engine.attention import IMPLEMENTATION, Layout
+from faithful_agent.engine.decoder import Decoder, is_fusable
 from faithful_agent.engine.forest import Prompt, Screen
 from faithful_agent.engine.screens import Screens, VisionCache
 from faithful_agent.engine.tokens import Tokens
 from faithful_agent.engine.vision import tower_arguments
 
 _CHARACTERS_PER_TOKEN = 100  # no tokenizer packs more, so longer text is refused without tokenising it
+
+# From a forest's ids, positions, screens and layout to the logits after some of its tokens, or after all.
+Pass = Callable[[Tensor, Tensor, Sequence[Screen], Layout, Tensor | None], Tensor]
 
 
 class Policy:
@@ -39,7 +45,7 @@ class Policy:
             model.set_attn_implementation({"text_config": IMPLEMENTATION})
         self.model = model  # the stock model; `adapter` is peft's wrapper around it, unless it is tuned in full
         self.adapter: Any = None
-        self.halved: dict[torch.nn.Module, Any] = {}  # see prepacked.py
+        self.before_pass: Callable[[], None] = lambda: None
         self.arguments = set(inspect.signature(model.forward).parameters)
         self.processor = processor
         self.has_closed_think_block = False  # which a checkpoint must remember
@@ -54,6 +60,7 @@ class Policy:
             torch.backends.cuda.enable_cudnn_sdp(False)
         self._banned = torch.tensor(self.tokens.banned, device=self.device)
         text = model.config.get_text_config()
+        self.layers: int = text.num_hidden_layers
         self._context: int = getattr(text, "max_position_embeddings", processor.tokenizer.model_max_length)
         self.screens = Screens(
             model, processor, architecture, settings, self.tokens.before_text, self._prompter.opening, cache
@@ -81,28 +88,42 @@ class Policy:
             return ParsedAnswer(text, text, None, cut_off=True)
         return self.dialect.parse_answer(text, size)
 
-    def log_probs(
-        self,
-        ids: Tensor,
-        positions: Tensor,
-        screens: Sequence[Screen],
-        layout: Layout,
-        at: Tensor,
-        temperature: float,
-        weights: Mapping[str, Tensor] | None = None,
-    ) -> Tensor:
-        """[len(at), vocabulary]: the next-token distribution after a forest's tokens `at`."""
-        inputs = {
-            "input_ids": ids[None].to(self.device),
-            "position_ids": (positions if len(positions) == 1 else positions[:, None]).to(self.device),
-            "logits_to_keep": at.to(self.device),
-            "layout": layout,
-            "use_cache": False,
-        }
-        return self.distribution(self.logits(inputs | tower_arguments(screens, self.device), weights)[0], temperature)
+    def passes(self, weights: Mapping[str, Tensor] | None = None, is_scoring: bool = False) -> Pass:
+        """Good until the next update. `weights` stand in for the model's own of the same names.
+
+        Our decoder always samples. It scores an adapter on a CPU too, and leaves other scoring to the stock modules,
+        which DeepSpeed hooks and which give every weight a gradient.
+        """
+        can_score = self.adapter is not None and self.device.type == "cpu" and isinstance(self.model, PreTrainedModel)
+        is_fused = (can_score or not is_scoring) and self.architecture.shares_prefixes and is_fusable(self.model.config)
+        snapshot = self._decoder.weights(weights) if is_fused else None
+
+        def run(ids: Tensor, positions: Tensor, screens: Sequence[Screen], layout: Layout, at: Tensor | None) -> Tensor:
+            positions = positions if len(positions) == 1 else positions[:, None]
+            ids, positions = (each.to(self.device, non_blocking=True) for each in (ids, positions))
+            at = None if at is None else at.to(self.device)
+            if snapshot:
+                self.before_pass()
+                return self._decoder.logits(snapshot, ids, positions, screens, layout, at)
+            inputs = {
+                "input_ids": ids[None],
+                "position_ids": positions,
+                "logits_to_keep": 0 if at is None else at,
+                "layout": layout,
+                "use_cache": False,
+            }
+            return self.logits(inputs | tower_arguments(screens, self.device), weights)[0]
+
+        return run
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        """Made at the first pass, when the model has its adapter."""
+        return Decoder(self.model, self.dtype)
 
     def logits(self, inputs: dict[str, Any], weights: Mapping[str, Tensor] | None) -> Tensor:
         """`weights` stand in for the model's own of the same names, in this call alone."""
+        self.before_pass()
         with self.autocast():
             if weights:
                 output = torch.func.functional_call(self.model, dict(weights), kwargs=inputs)
@@ -112,15 +133,19 @@ class Policy:
         return logits
 
     def distribution(self, logits: Tensor, temperature: float) -> Tensor:
-        """Log-probabilities, [rows, vocabulary], for sampler and trainer alike."""
-        logits = logits.to(torch.float32, copy=True)
+        """Log-probabilities, [rows, vocabulary], for sampler and trainer alike. It may overwrite `logits`."""
+        logits = logits.to(torch.float32, copy=logits.requires_grad)
         if temperature != 1:
             logits = logits.div_(temperature)
         return logits.index_fill_(1, self._banned, -torch.inf).log_softmax(dim=1)
 
     def autocast(self) -> AbstractContextManager[object]:
-        """Trained weights are kept in fp32 for the optimiser; this lets them compute in the model's precision."""
-        return torch.autocast(self.device.type, self.dtype) if self.dtype == torch.bfloat16 else nullcontext()
+        """Trained weights are kept in fp32 for the optimiser; this lets them compute in the model's precision.
+
+        DeepSpeed keeps its own fp32 copy, and on a GPU would switch an autocast off with a warning.
+        """
+        is_needed = self.dtype == torch.bfloat16 and isinstance(self.model, PreTrainedModel)
+        return torch.autocast(self.device.type, self.dtype) if is_needed else nullcontext()
 
     def _prompt(self, screen: Screen, opening: str, question: Question) -> Prompt:
         """Old history goes first where the prompt would not fit; the image and the goal are never cut."""
@@ -128,9 +153,8 @@ class Policy:
         for text in self._prompter.ever_shorter(question, opening):
             if len(text) <= room * _CHARACTERS_PER_TOKEN and len(ids := self.tokens.encode(text)) <= room:
                 return Prompt(screen, ids + self.tokens.after_text)
+        without_text = ", or turn model.screen_text off" if opening else ""
         raise InputError(
             f"the goal {question.goal[:60]!r} does not fit the model's context of {self._context} tokens; "
-            "shorten it, or lower model.max_pixels or model.max_answer_tokens"
-            + ", or turn model.screen_text off"
-            * bool(opening)
+            f"shorten it, or lower model.max_pixels or model.max_answer_tokens{without_text}"
         )

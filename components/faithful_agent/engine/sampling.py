@@ -11,7 +11,6 @@ from faithful_agent.core.errors import NotFiniteError
 from faithful_agent.engine import plain
 from faithful_agent.engine.decoding import DecodingLayout
 from faithful_agent.engine.forest import Prompt, pack
-from faithful_agent.engine.layers import prepacked_layers
 from faithful_agent.engine.policy import Policy
 
 
@@ -36,35 +35,38 @@ def sample(
     limit = policy.settings.max_answer_tokens
     uniforms = None if seeds is None else torch.cat([_uniform(rollouts, limit, seed) for seed in seeds])
     answers = _Answers(policy, len(prompts) * rollouts, uniforms)
-    with prepacked_layers(policy):
-        (_grow_forest if policy.architecture.shares_prefixes else _fill_rows)(
-            policy, prompts, rollouts, temperature, answers
-        )
+    generate = _grow_forest if policy.architecture.shares_prefixes else _fill_rows
+    generate(policy, prompts, rollouts, temperature, answers)
     samples = answers.samples()
     return [samples[start : start + rollouts] for start in range(0, len(samples), rollouts)]
 
 
 class _Answers:
-    """The tokens of all rollouts, as they are chosen. `uniforms` holds a throw for each, [rollouts, tokens]."""
+    """All rollouts' tokens, kept on the host as they are chosen. `uniforms` has their throws, [rollouts, tokens]."""
 
     def __init__(self, policy: Policy, rollouts: int, uniforms: Tensor | None) -> None:
-        device, shape = policy.device, (rollouts, policy.settings.max_answer_tokens)
-        self._uniforms = None if uniforms is None else uniforms.to(device)
-        self._stops = torch.tensor(policy.tokens.stops, device=device)
-        self._ids = torch.full(shape, -1, device=device)
-        self._log_probs = torch.zeros(shape, device=device)
+        shape = rollouts, policy.settings.max_answer_tokens
+        self._uniforms = uniforms
+        self._stops = torch.tensor(policy.tokens.stops)
+        self._ids = torch.full(shape, -1)
+        self._log_probs = torch.zeros(shape)
 
     def extend(self, going: Tensor, length: int, log_probs: Tensor, row: Tensor, seats: int) -> tuple[Tensor, Tensor]:
         """The next token of each rollout in `going`, from its row of `log_probs`, and whether it goes on after that.
 
         Rollouts that read one row must differ in their number modulo `seats`.
         """
+        row = row.to(log_probs.device, non_blocking=True)
         if self._uniforms is None:
-            token = log_probs.argmax(dim=1)[row]
+            chosen = log_probs.argmax(dim=1)[row]
         else:
-            token = _draw(log_probs, row, going % seats, self._uniforms[going, length], seats)
-        self._ids[going, length] = token
-        self._log_probs[going, length] = log_probs[row, token]
+            seat, throws = (
+                each.to(row.device, non_blocking=True) for each in (going % seats, self._uniforms[going, length])
+            )
+            chosen = _draw(log_probs, row, seat, throws, seats)
+        found = torch.stack([chosen.double(), log_probs[row, chosen].double()]).cpu()  # a token's one wait for a GPU
+        self._ids[going, length] = token = found[0].long()
+        self._log_probs[going, length] = found[1].float()
         return token, ~torch.isin(token, self._stops)
 
     def samples(self) -> list[Sample]:
@@ -78,30 +80,31 @@ def _grow_forest(
     policy: Policy, prompts: Sequence[Prompt], rollouts: int, temperature: float, answers: _Answers
 ) -> None:
     """Rollouts that have been equal so far share one row, and draw independently from its distribution."""
-    device, limit = policy.device, policy.settings.max_answer_tokens
-    forest = pack(prompts)
-    layout = DecodingLayout(forest, rollouts * limit, device)
-    last = torch.tensor([path[-1] for path in forest.paths])
-    log_probs = policy.log_probs(forest.ids, forest.positions, forest.screens, layout, last, temperature)
-    row_position = torch.tensor([prompt.screen.next_position + len(prompt.ids) for prompt in prompts], device=device)
-    going = torch.arange(len(prompts) * rollouts, device=device)  # the unfinished rollouts
-    row = going // rollouts  # the row that each of them reads
+    limit, forest, forward = policy.settings.max_answer_tokens, pack(prompts), policy.passes()
+    layout = DecodingLayout(forest, rollouts * limit, policy.layers, policy.device)
+    last = torch.tensor([path[-1] for path in forest.paths])[layout.order]
+    logits = forward(forest.ids, forest.positions, forest.screens, layout, last)
+    row_position = torch.tensor([prompt.screen.next_position + len(prompt.ids) for prompt in prompts])[layout.order]
+    going = torch.arange(len(prompts) * rollouts)  # the unfinished rollouts
+    row = layout.order.argsort()[going // rollouts]  # the row that each of them reads
     for length in range(limit):
-        token, goes_on = answers.extend(going, length, log_probs, row, rollouts)
+        token, goes_on = answers.extend(going, length, policy.distribution(logits, temperature), row, rollouts)
         if length + 1 == limit or not goes_on.any():
             break
-        going = going[goes_on]
-        (parent, token), row = torch.stack([row, token])[:, goes_on].unique(dim=1, return_inverse=True)
+        going, vocabulary = going[goes_on], logits.shape[1]
+        children, row = (row * vocabulary + token)[goes_on].unique(return_inverse=True)
+        parent = children // vocabulary
         layout.fork(parent)
-        positions = row_position[parent].expand(len(forest.positions), -1)
-        log_probs = policy.log_probs(token, positions, (), layout, torch.arange(len(token)), temperature)
+        logits = forward(
+            children % vocabulary, row_position[parent].expand(len(forest.positions), -1), (), layout, None
+        )
         row_position = row_position[parent] + 1
 
 
 def _fill_rows(policy: Policy, prompts: Sequence[Prompt], rollouts: int, temperature: float, answers: _Answers) -> None:
     def fill(members: list[int]) -> None:
-        numbers = torch.tensor(members, device=policy.device)
-        row, lengths = torch.arange(len(members), device=policy.device), count()  # of the unfinished rollouts
+        numbers = torch.tensor(members)
+        row, lengths = torch.arange(len(members)), count()  # of the unfinished rollouts
 
         def choose(logits: Tensor) -> Tensor:
             nonlocal row
@@ -109,7 +112,7 @@ def _fill_rows(policy: Policy, prompts: Sequence[Prompt], rollouts: int, tempera
             log_probs = policy.distribution(logits, temperature)
             tokens[row], goes_on = answers.extend(numbers[row], next(lengths), log_probs, row, seats=1)
             row = row[goes_on]
-            return tokens
+            return tokens.to(logits.device, non_blocking=True)
 
         plain.generate(policy, [prompts[at // rollouts] for at in members], choose)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -37,9 +38,30 @@ def score(
     predictors = [node for path, c in zip(forest.paths, completions, strict=True) for node in path[-len(c.ids) :]]
     nodes, row_of_token = torch.tensor(predictors).unique(return_inverse=True)
     layout = ForestLayout(forest, policy.device)
-    log_probs = policy.log_probs(forest.ids, forest.positions, forest.screens, layout, nodes, temperature, weights)
+    logits = policy.passes(weights, is_scoring=True)(forest.ids, forest.positions, forest.screens, layout, nodes)
     tokens = torch.tensor([token for completion in completions for token in completion.ids])
-    return list(log_probs[row_of_token, tokens].split([len(completion.ids) for completion in completions]))
+    chosen = _Chosen.apply(logits, *(each.to(policy.device) for each in (row_of_token, tokens)), policy, temperature)
+    return list(chosen.split([len(completion.ids) for completion in completions]))
+
+
+class _Chosen(torch.autograd.Function):
+    """The log-probabilities of some tokens. Autograd would go back through five copies of [rows, vocabulary]."""
+
+    @staticmethod
+    def forward(
+        context: Any, logits: Tensor, rows: Tensor, tokens: Tensor, policy: Policy, temperature: float
+    ) -> Tensor:
+        log_probs = policy.distribution(logits, temperature)
+        context.kept = log_probs, rows, tokens, temperature, logits.dtype
+        return log_probs[rows, tokens]
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        log_probs, rows, tokens, temperature, dtype = vars(context).pop("kept")
+        of_chosen = gradients[0] / temperature
+        of_rows = of_chosen.new_zeros(len(log_probs)).index_add_(0, rows, of_chosen)
+        of_logits = log_probs.exp_().mul_(-of_rows[:, None]).index_put_((rows, tokens), of_chosen, accumulate=True)
+        return of_logits.to(dtype), None, None, None, None
 
 
 def _score_plainly(

@@ -25,7 +25,7 @@ from faithful_agent.core.parallel import on_threads
 from faithful_agent.core.settings.model import Model
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.files import file_digest, write_bytes
-from faithful_agent.engine import architectures, vision
+from faithful_agent.engine import architectures, attention, layers, vision
 from faithful_agent.engine.architectures import Architecture
 from faithful_agent.engine.forest import Screen
 
@@ -184,7 +184,10 @@ class Screens:
     def _describe_encoder(self) -> str:
         """All that a screen's features depend on, besides the screenshot."""
         tower = [weight for part in self._architecture.vision_modules(self._model) for weight in part.parameters()]
-        code = [file_digest(Path(inspect.getfile(part))) for part in (Screens, architectures, vision, screenshots)]
+        code = [
+            file_digest(Path(inspect.getfile(part)))
+            for part in (Screens, architectures, attention, layers, vision, screenshots)
+        ]
         libraries = [version(name) for name in ("torch", "torchvision", "transformers", "pillow")]
         model = self._settings.name, self._settings.revision, self._settings.max_pixels, self._before_text
         return repr((model, [weight.dtype for weight in tower[:1]], self._model.device.type, code, libraries))

@@ -19,7 +19,7 @@ class Tokens:
         before, after = processor.apply_chat_template(messages, add_generation_prompt=True).split(_PLACEHOLDER)
         self.before_text: str = before
         self.after_text = tuple(tokenizer.encode(after, add_special_tokens=False))
-        self._answer_prefix = " " * after.endswith(":")  # as after SmolVLM's "Assistant:"
+        self._answer_prefix = " " if after.endswith(":") else ""  # as after SmolVLM's "Assistant:"
 
         self._whole = tokenizer.backend_tokenizer
         plain = json.loads(self._whole.to_str()) | {"added_tokens": [], "truncation": None, "padding": None}

@@ -80,11 +80,11 @@ class TrainingRun:
         )
         self._optimiser = Optimiser(policy, self._settings, updates, self._context.runtime.deepspeed)
         self._resume()
-        # Training passes go in step on all processes. Each samples alone, so only a hook can stop it meanwhile.
+        # Training passes go in step on all processes. Each samples alone, and looks for the signal by itself meanwhile.
         self._optimiser.before_pass = self._halt_together
-        hook = policy.model.register_forward_pre_hook(lambda *_: self._halt_if_asked())
+        policy.before_pass = self._halt_if_asked
         try:
-            with hook, if_out_of_memory(remedy), on_stop_signal(self._asked_to_stop.set):
+            with if_out_of_memory(remedy), on_stop_signal(self._asked_to_stop.set):
                 try:
                     yield self._optimiser
                     self._halt_together()
@@ -97,6 +97,8 @@ class TrainingRun:
                 f"{error} at step {self.progress.iteration + 1}; lower {self._stage}.learning_rate. "
                 f"The last good save, if any, is in {self._saves.folder}"
             ) from None
+        finally:
+            policy.before_pass = lambda: None
 
     def validate_start(self) -> Verdicts:
         """Call it before the iterations. It gives nothing once the training is under way."""
@@ -105,7 +107,12 @@ class TrainingRun:
         self.progress.curve.append({"step": 0})
         verdicts = self._validate(is_last=False)
         start = success_rates(verdicts)
-        if self._min_gain is not None and not beats_start(dict.fromkeys(start, 1.0), start, self._min_gain):
+        if self._min_gain is not None and "trap_sr" not in start:
+            say(
+                f"The validation split has no trap, so nothing can show that trap SR holds, and {self._start} will be "
+                f"kept. Add validation episodes, or set {self._stage}.steps to 0."
+            )
+        elif self._min_gain is not None and not beats_start(dict.fromkeys(start, 1.0), start, self._min_gain):
             say(
                 f"No checkpoint can gain {self._stage}.min_gain ({self._min_gain:g}) on this score, so {self._start} "
                 f"will be kept, and this training gives only curves. Lower it, or set {self._stage}.steps to 0."

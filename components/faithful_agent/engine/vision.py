@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import count, takewhile
 from typing import Any
 
@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 from transformers.models.qwen3_vl.modeling_qwen3_vl import BaseModelOutputWithDeepstackFeatures
 
+from faithful_agent.engine.attention import attend_block
 from faithful_agent.engine.forest import Screen
+from faithful_agent.engine.layers import Product, can_pack, packed
 
 # The names in `Screen.features`. DeepStack feeds further features to the first layers.
 _LISTED, _STACKED, _DEEP = "listed", "stacked", "deepstack{}"
@@ -72,6 +74,17 @@ def tower_arguments(screens: Sequence[Screen], device: torch.device) -> dict[str
     return {"mm_encoder_outputs": {"image": output}}
 
 
+def token_features(screens: Sequence[Screen]) -> list[Tensor]:
+    """For the image tokens of these screens, [tokens, width]: their embeddings, then what each early layer adds."""
+    if not (features := [screen.features for screen in screens if is_encoded(screen)]):
+        return []
+    names = [
+        _LISTED if _LISTED in features[0] else _STACKED,
+        *takewhile(features[0].__contains__, map(_DEEP.format, count())),
+    ]
+    return [torch.cat([each[name].flatten(0, -2) for each in features]) for name in names]
+
+
 def embed_patches_linearly(tower: nn.Module) -> None:
     """Qwen and GLM embed each patch by a Conv3d of the patch's own size, which takes seconds with some cuDNN builds."""
     for layer in tower.modules():
@@ -85,19 +98,40 @@ def _convolve(layer: nn.Conv3d, patches: Tensor) -> Tensor:
     return linear(patches.flatten(1), layer.weight.flatten(1), layer.bias)[..., None, None, None]
 
 
-def fuse_activations(tower: nn.Module) -> None:
-    """On a CPU, SigLIP's GELU takes half as long as the product before it. Inside that product it is nearly free."""
-    for block in tower.modules():
-        is_siglip = type(block).__name__ in ("Idefics3VisionMLP", "SmolVLMVisionMLP")
-        if is_siglip and vars(block)["config"].hidden_act == "gelu_pytorch_tanh":
-            vars(block)["forward"] = partial(_feed_forward, block)
+def fuse_siglip(tower: nn.Module) -> None:
+    """On a CPU, SmolVLM's tower spends half its time in attention, in GELU and in putting weights into blocks."""
+    for layer in tower.modules():
+        is_siglip = type(layer).__name__ in ("Idefics3EncoderLayer", "SmolVLMEncoderLayer")
+        if is_siglip and layer.get_submodule("mlp").config.hidden_act == "gelu_pytorch_tanh":  # type: ignore[union-attr]
+            vars(layer)["forward"] = _SiglipLayer(layer)
 
 
-def _feed_forward(block: Any, states: Tensor) -> Any:
-    if not (states.is_cpu and states.dtype == torch.float32 and has_onednn()) or torch.is_grad_enabled():
-        return type(block).forward(block, states)
-    return block.fc2(torch.ops.mkldnn._linear_pointwise(states, block.fc1.weight, block.fc1.bias, "gelu", [], "tanh"))
+class _SiglipLayer:
+    def __init__(self, stock: Any) -> None:
+        self._stock = stock
 
+    @cached_property
+    def _products(self) -> list[Product]:
+        attention, mlp = self._stock.self_attn, self._stock.mlp
+        to_heads = attention.q_proj, attention.k_proj, attention.v_proj
+        return [
+            packed(torch.cat([each.weight for each in to_heads]), torch.cat([each.bias for each in to_heads])),
+            packed(attention.out_proj.weight, attention.out_proj.bias),
+            packed(mlp.fc1.weight, mlp.fc1.bias, with_gelu=True),
+            packed(mlp.fc2.weight, mlp.fc2.bias),
+        ]
 
-def has_onednn() -> bool:
-    return bool(torch.backends.mkldnn.is_available()) and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    def __call__(self, states: Tensor, attention_mask: Tensor | None, **options: Any) -> Any:
+        stock = self._stock
+        if attention_mask is not None or torch.is_grad_enabled() or not can_pack(states.device, states.dtype):
+            return type(stock).forward(stock, states, attention_mask, **options)
+        return torch.stack([self._tile(each) for each in states])
+
+    def _tile(self, states: Tensor) -> Tensor:
+        stock, (to_heads, from_heads, widen, narrow) = self._stock, self._products
+        heads = to_heads(stock.layer_norm1(states)).unflatten(1, (3, stock.self_attn.num_heads, -1))
+        # Two heads' scores still fit the cores' caches.
+        pairs = heads.permute(1, 2, 0, 3).contiguous().split(2, dim=1)
+        attended = [attend_block(query, key, value, None, stock.self_attn.scale) for query, key, value in pairs]
+        states = from_heads(torch.cat([each.transpose(0, 1) for each in attended], dim=1).flatten(1)).add_(states)
+        return narrow(widen(stock.layer_norm2(states))).add_(states)

@@ -42,6 +42,7 @@ from faithful_agent.engine.loading import best_device, load_policy_agent, read_b
 from faithful_agent.engine.tokens import Tokens, close_think_block
 from faithful_agent.serving.contract import CONTRACT, Contract
 
+_MOST_PROMPT_TOKENS = 8192
 _VLLMS_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
@@ -100,6 +101,8 @@ def serve_command(folder: Path) -> str:
         words += ["--enable-lora", "--lora-modules", f"{folder}={folder}", "--max-lora-rank", str(allowed)]
         words += ["--chat-template", str(folder / "chat_template.jinja")]
         words += ["--mm-processor-kwargs", json.dumps(terms["image"]["processor_options"])]
+    if longest := terms.get("max_model_len"):  # vLLM would reserve keys for the whole context, 36 GiB for Qwen3-VL
+        words += ["--max-model-len", str(longest)]
     return shlex.join(words)
 
 
@@ -159,8 +162,15 @@ def _write(checkpoint: Path, folder: Path, adapter_only: bool) -> dict[str, Any]
         **_prompt_terms(settings),
         "image": image,
         "generation": {"max_tokens": settings.max_answer_tokens, "stop_ids": tokens.stops, "banned_ids": tokens.banned},
+        "max_model_len": _longest_request(model, settings),
         "reserved_text": sorted(text for text in processor.tokenizer.get_added_vocab() if len(text) > 1),
     }
+
+
+def _longest_request(model: Any, settings: Model) -> int:
+    """In tokens. No model that we size spends one on fewer than 28 by 28 pixels."""
+    needed = settings.max_pixels // 28**2 + _MOST_PROMPT_TOKENS + settings.max_answer_tokens
+    return min(needed, getattr(model.config.get_text_config(), "max_position_embeddings", needed))
 
 
 def _prompt_terms(settings: Model) -> dict[str, Any]:
@@ -215,7 +225,7 @@ def stock_answers(
 ) -> dict[str, ParsedAnswer]:
     """Near ties go the way of a `preferred` answer. So it comes back if each of its tokens is about the likeliest."""
     classes: Any = transformers
-    load, base = classes.AutoModelForImageTextToText.from_pretrained, terms["base_model"]
+    load, base = partial(classes.AutoModelForImageTextToText.from_pretrained, use_kernels=False), terms["base_model"]
     if terms["kind"] == "merged":
         model = load(folder, dtype=terms["dtype"])
     else:

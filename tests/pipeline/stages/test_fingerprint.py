@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 
@@ -116,3 +117,17 @@ def test_continued_sft_counts_as_the_code_of_rft(tmp_path):
     }
     fingerprint.run(validate_params(given), tmp_path / "excluded.txt", tmp_path, tmp_path / "id")
     assert "faithful_agent.method.sft" in (tmp_path / "rft.json").read_text()
+
+
+def test_deepspeeds_optimiser_counts_for_both_trainings_and_its_buckets_do_not(tmp_path):
+    def prints(**config):
+        (tmp_path / "ds.json").write_text(json.dumps(config))
+        runtime = {"cache_dir": str(tmp_path), "deepspeed": {"zero": 2, "config": str(tmp_path / "ds.json")}}
+        params = validate_params({"model": {"name": "tiny-random"}, "runtime": runtime})
+        fingerprint.run(params, tmp_path / "excluded.txt", tmp_path, tmp_path / "id")
+        return {stage: (tmp_path / f"{stage}.json").read_text() for stage in STAGES}
+
+    usual = prints()
+    assert prints(zero_optimization={"reduce_bucket_size": 1000}, steps_per_print=5) == usual
+    for config in ({"optimizer": {"type": "Lion"}}, {"zero_optimization": {"zero_quantized_gradients": True}}):
+        assert {stage for stage, found in prints(**config).items() if found != usual[stage]} == {"sft", "rft"}

@@ -1,11 +1,11 @@
 import pytest
 
-from faithful_agent.core.actions import ParsedAnswer
+from faithful_agent.core.actions import BACK, ParsedAnswer
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.store.predictions import Predictions, write_predictions
 from faithful_agent.core.workspace import paths
 from faithful_agent.pipeline.stages import predict as stage
-from tests.builders import UNTRACKED
+from tests.builders import UNTRACKED, make_step
 
 INPUTS = [
     paths.CHECKPOINTS["rft"] / "weights",
@@ -34,3 +34,16 @@ def test_the_sft_models_answers_serve_for_rft_only_if_nothing_differs(changed, t
     params = Params(predict={"blank_floor": changed == "settings"})
     stage.stage("predict@rft", params, UNTRACKED)
     assert paths.ANSWERS["rft"].read_text() == (copy.replace('"sft"', '"rft"') if changed else copy)
+
+
+@pytest.mark.parametrize(("action", "asked"), [(None, 24), (BACK, 100)])
+def test_a_base_model_that_writes_no_action_is_found_out_on_a_sample(action, asked):
+    def ask(some):
+        seen.extend(some)
+        return {step.id: ParsedAnswer("", "", action if step is seen[23] else None) for step in some}
+
+    steps, seen = [make_step(index=at, screenshot=f"{at % 10}.png") for at in range(100)], []
+    answers = stage._unless_mute(ask, steps)
+    assert list(answers) == [step.id for step in steps]
+    assert (len(seen), sum(not answer.failure for answer in answers.values())) == (asked, asked)
+    assert len({step.screenshot for step in seen[:24]}) == 8

@@ -96,6 +96,12 @@ class Promote(Section):
 
 # DeepSpeed's own config: ours, or the user's file less what params.yaml decides.
 
+_HARMLESS = {
+    *("zero_optimization", "activation_checkpointing", "aio", "checkpoint"),  # memory and saves
+    *("bf16", "fp16", "gradient_clipping", "train_micro_batch_size_per_gpu"),  # params.yaml overrides these
+    *("steps_per_print", "wall_clock_breakdown", "memory_breakdown", "comms_logger", "flops_profiler"),
+    *("comet", "csv_monitor", "tensorboard", "wandb"),
+}
 _DECIDED_HERE = ("scheduler", "train_batch_size", "gradient_accumulation_steps")
 
 
@@ -107,6 +113,13 @@ def zero_config(settings: DeepSpeed) -> dict[str, Any]:
     if config.get("fp16", {}).get("enabled"):
         raise InputError(f"{settings.config} turns fp16 on; take that out, and use model.precision")
     return {name: value for name, value in config.items() if name not in _DECIDED_HERE} | {"zero_optimization": zero}
+
+
+def deciding_config(settings: DeepSpeed) -> dict[str, Any]:
+    """What of the user's file can change a training's result beyond rounding, such as its optimiser."""
+    config = zero_config(settings) if settings.config else {"zero_optimization": {}}
+    lossy = {name: value for name, value in config["zero_optimization"].items() if "quantized" in name and value}
+    return {name: value for name, value in config.items() if name not in _HARMLESS} | lossy
 
 
 def _read(path: Path) -> dict[str, Any]:

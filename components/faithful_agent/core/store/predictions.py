@@ -9,6 +9,7 @@ from typing import Any
 from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.store.files import read_records, write_json, write_records
 
+NOT_ASKED = "not asked, since no answer to a sample of the steps parsed"  # an answer's `failure`
 _FAILED = "The request failed: "  # how files from before the key `failure` tell one
 
 

@@ -31,6 +31,7 @@ from faithful_agent.pipeline.preflight.estimates import (
     weights_size,
     workload,
 )
+from faithful_agent.pipeline.preflight.trial import tried
 from faithful_agent.pipeline.runners.launcher import check_deepspeed
 from faithful_agent.serving.connection import DATABASE, configured_uri, connect, patiently
 
@@ -48,7 +49,7 @@ class _Weights:
     disk_needs: list[tuple[Path, float]] = field(default_factory=list)
 
 
-def findings(params: Params, runner: str) -> Iterator[Finding]:
+def findings(params: Params, runner: str, with_training: bool = False) -> Iterator[Finding]:
     """A problem stops no later check, so one pass shows them all."""
     params = params.model_copy(update={"runtime": params.runtime.model_copy(update={"outage_seconds": 0})})
     extents: list[Extent] = []
@@ -64,9 +65,11 @@ def findings(params: Params, runner: str) -> Iterator[Finding]:
         ("Prefect", _prefect),
         ("devices", lambda: _devices(params, runner, model, devices)),
         ("DeepSpeed", lambda: _deepspeed(params, devices)),
-        ("steps", lambda: workload(extents, params)),
+        ("steps", lambda: str(workload(extents, params))),
         ("disk", lambda: _disk([*disk_needs(extents, params), *model.disk_needs])),
     ]
+    if with_training:
+        checks.append(("training", lambda: tried(runner, workload(extents, params), params)))
     for subject, check in checks:
         try:
             yield Finding(subject, redacted(check(), os.environ))
@@ -99,10 +102,12 @@ def _model(params: Params, weights: _Weights) -> str:
 
 
 def _teacher(params: Params) -> str:
-    """One question of one token, which tries address, key and model."""
+    """One greeting, which tries address, key and model."""
     connection, model = params.runtime.teacher.model_copy(update={"retries": 0}), params.annotate.teacher.model or ""
     with TemporaryDirectory() as scratch, Client(connection, model, Memo(Path(scratch))) as client:
-        reply = client.ask("check", lambda: GREETING, 1, params.annotate.teacher.temperature)
+        reply = client.ask(
+            "check", lambda: GREETING, params.annotate.teacher.max_tokens, params.annotate.teacher.temperature
+        )
     if reply.fault == "failed":
         raise TransientError(f"{connection.url} answers only some requests ({reply.text})")
     return f"{model} answers at {connection.url}"

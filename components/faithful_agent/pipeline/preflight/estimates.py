@@ -84,7 +84,17 @@ def _lines(log: Path) -> int:
         return sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(2**20), b""))
 
 
-def workload(extents: list[Extent], params: Params) -> str:
+@dataclass(frozen=True)
+class Workload:
+    text: str
+    updates: int  # of SFT
+    answers: int  # in validations and predictions
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def workload(extents: list[Extent], params: Params) -> Workload:
     sources, perturb, gate = params.ingest.sources, params.perturb, params.registration.gate
     recorded, (train_share, test_share) = sum(extent.steps for extent in extents), _shares(params)
     traps = round(recorded * _SUITABLE * sum(map(perturb.rate, perturb.families(held_out=False))))
@@ -100,10 +110,17 @@ def workload(extents: list[Extent], params: Params) -> str:
     is_named = any(isinstance(each, PathSource) and (each.split == "test" or each.sample.test) for each in sources)
     if is_named or any(extent.has_test_folder for extent in extents):
         is_short = False  # the shares do not size such a test split
-    return (
+    text = (
         f"about {recorded:,} recorded, {traps:,} traps and {controls:,} controls; about {updates:,} SFT updates; "
         f"{params.rft.steps:,} RFT steps with {rollouts:,} rollouts in all{caveat}"
-    ) + ". The test split may be too small for the gate" * is_short
+    )
+    steps = recorded + traps + controls
+    validated = sum(
+        times * min(training.validation_steps, steps * (1 - train_share - test_share))
+        for training, times in ((params.sft, params.sft.validations), (params.rft, params.rft.validations + 1))
+    )
+    answers = round(validated + 3 * steps * test_share * (2 if params.predict.blank_floor else 1))
+    return Workload(f"{text}. The test split may be too small for the gate" if is_short else text, updates, answers)
 
 
 def _shares(params: Params) -> tuple[float, float]:

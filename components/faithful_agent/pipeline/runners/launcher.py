@@ -42,7 +42,7 @@ def launch(stage: str, params: Params, log: Callable[[int, Mapping[str, float]],
     write_bytes(job / STOP, b"")  # for the processes of a try that was killed
     with exclusive(job.with_suffix(".lock"), f"the processes of an earlier {stage}"):
         (job / STOP).unlink()
-    if stage in ("sft", "predict@base"):  # another node's cache may hold another revision
+    if stage in ("sft", "predict@base", "trial"):  # another node's cache may hold another revision
         params = params.model_copy(update={"model": pin(params.model)})
     order = {"stage": stage, "workspace": str(Path.cwd()), "params": params.model_dump(by_alias=True)}
     write_json(job / JOB, order | {"cards": _cards_by_uuid(params.runtime.deepspeed)})

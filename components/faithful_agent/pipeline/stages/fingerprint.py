@@ -10,6 +10,7 @@ from pathlib import Path
 from faithful_agent.core.plugins import PluginKind
 from faithful_agent.core.settings.fresh import Fresh
 from faithful_agent.core.settings.params import Params
+from faithful_agent.core.settings.runtime import deciding_config
 from faithful_agent.core.store.files import write_bytes, write_json
 from faithful_agent.core.workspace.exclusions import read_exclusions
 from faithful_agent.core.workspace.fingerprints import code_fingerprint
@@ -21,10 +22,12 @@ def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
     known_hashes = params.runtime.cache / "source-hashes.json"
     exclusions = read_exclusions(excluded)
     fresh = params.fresh(exclusions)
+    deepspeed = deciding_config(params.runtime.deepspeed)
     inputs: dict[str, dict[str, object]] = {
         "ingest": {"sources": source_fingerprints(params.ingest, params.runtime, known_hashes)},
         "perturb": {"excluded": sorted(exclusions)},
-        "rft": {"fresh": fresh.model_dump()},
+        "sft": {"deepspeed": deepspeed},
+        "rft": {"fresh": fresh.model_dump(), "deepspeed": deepspeed},
     }
     model = pin(params.model)
     write_json(out / "base-model.json", {"name": model.name, "revision": model.revision})

@@ -1,16 +1,21 @@
 """predict: one model's answer to every test step."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.progress import say
+from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.predict import Predict
 from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.files import Memo, digest
-from faithful_agent.core.store.predictions import Predictions, read_predictions, write_predictions
+from faithful_agent.core.store.predictions import NOT_ASKED, Predictions, read_predictions, write_predictions
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.core.workspace import paths
 from faithful_agent.engine import ranks
@@ -23,6 +28,9 @@ from faithful_agent.evaluate.whole_tasks import demo_tasks
 from faithful_agent.pipeline.wiring import Logger
 from faithful_agent.tools.guard.whole_tasks import drive_both_ways
 
+Answers = dict[str, ParsedAnswer]  # by step id
+
+_SAMPLE, _SAMPLED_OF_A_SCREEN = 24, 3  # steps
 _SFT_ANSWERS = Memo(paths.SFT_ANSWERED)
 
 
@@ -52,15 +60,32 @@ def run(
     agent = load_policy_agent(model, runtime, settings.batch_size)
     title = f"predict@{out.stem}"
     with if_out_of_memory("lower predict.batch_size"):
-        answers = answer_steps(agent, steps, Screenshots(datasets), title)
+        ask = partial(answer_steps, agent, screenshots=Screenshots(datasets), title=title)
+        answers = ask(steps) if isinstance(model, Path) else _unless_mute(ask, steps)
+        is_mute = any(answer.failure for answer in answers.values())
         unseeing = partial(answer_steps, agent, title=f"{title}, blank screens")
-        blank = blank_answers(steps, unseeing) if settings.blank_floor else {}
+        blank = {} if not settings.blank_floor else answers if is_mute else blank_answers(steps, unseeing)
         own_tasks = ranks.share(demo_tasks(settings.whole_tasks))
         tasks = ranks.joined(drive_both_ways(agent.answer, own_tasks, runtime.cache))
     if ranks.is_first():
         weights = weights_of(model) if isinstance(model, Path) else agent.policy.settings.revision
         write_predictions(out, Predictions(weights, answers, blank, tasks))
     return {"steps": len(steps)}
+
+
+def _unless_mute(ask: Callable[[list[Step]], Answers], steps: list[Step]) -> Answers:
+    """A base model that writes no action on a sample is not asked the rest, each of which would run to the limit."""
+    by_screen = defaultdict(list)
+    for step in sorted(steps, key=lambda step: (draw("sample", step.screenshot), draw("sample", step.id))):
+        by_screen[step.screenshot].append(step)
+    found = ask([step for sharing in by_screen.values() for step in sharing[:_SAMPLED_OF_A_SCREEN]][:_SAMPLE])
+    rest = [step for step in steps if step.id not in found]
+    if any(answer.action for answer in found.values()) or not rest:
+        found |= ask(rest)
+    else:
+        say(f"The base model wrote no action on {len(found)} sampled steps, so it is not asked the other {len(rest)}.")
+        found |= {step.id: ParsedAnswer("", "", None, failure=NOT_ASKED) for step in rest}
+    return {step.id: found[step.id] for step in steps}
 
 
 def _answered(which: str, settings: Predict) -> list[object]:

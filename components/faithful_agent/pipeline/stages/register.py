@@ -11,6 +11,7 @@ from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.register import Register
 from faithful_agent.core.store.dataset import read_steps, trained_families
 from faithful_agent.core.store.files import write_json
+from faithful_agent.core.store.predictions import NOT_ASKED
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.exclusions import read_exclusions
@@ -89,6 +90,11 @@ def run(
 
     outcome = f"The gate passed: {settings.name} version {version}" if passed else "The gate refused the RFT model"
     notes = verdict_notes(verdict)
+    if unasked := sum(answer.failure == NOT_ASKED for answer in results.predictions["base"].answers.values()):
+        notes.append(
+            f"The base model cannot write the answer format: it gave no action on {len(steps) - unasked} sampled "
+            f"steps. The other {unasked} were not asked, and count as its misses."
+        )
     if metrics["sft"]["weights"] == weights:
         notes.insert(0, "The RFT model is the SFT model: RFT was off, or did not beat its start on validation.")
     if settings.gate.use_intervals:
