@@ -204,8 +204,8 @@ def test_rft_delivers_its_starting_point_if_it_only_did_harm_and_a_resumed_one_t
         train(lambda step, metrics: step == 1 and terminate())
     assert [row.get("validation/score") for row in train()] == scores
     assert (digest(task.folder / "out") == digest(TAUGHT)) == (scores[-1] < 1)
-    drawn = {plot.title: plot for plot in plots({"rft": task.folder / "curve.csv"})}
-    assert len(drawn["RFT validation, by step"].lines["general_sr"]) == 2
+    drawn = plots({"rft": task.folder / "curve.csv"})
+    assert "general_sr" in drawn["RFT validation, by step"]
     assert "Share of advantages in each range" in drawn
 
 
@@ -215,7 +215,7 @@ def test_no_rft_steps_give_the_sft_checkpoint(tmp_path, monkeypatch, preset):
     shutil.copytree(TAUGHT, paths.CHECKPOINTS["sft"])
     call_stage("rft", validate_params({"rft": {"steps": 0, "preset": preset}}), UNTRACKED)
     assert digest(paths.CHECKPOINTS["rft"]) == digest(TAUGHT)
-    assert plots({"rft": paths.PLOTS / "rft.csv"}) == []
+    assert plots({"rft": paths.PLOTS / "rft.csv"}) == {}
 
 
 def zero_the_second_half(file):

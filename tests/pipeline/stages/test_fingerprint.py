@@ -44,7 +44,7 @@ def changed(tmp_path, monkeypatch):
         ("method/traps/families/goal_shift", "X = 1", {"perturb", "rft"}),
         ("core/dialects/compact", "X = 1", {"sft", "rft", "predict"}),
         ("data/demo/episodes", "X = 1", {"ingest"}),
-        ("evaluate/gate", "X = 1", {"evaluate", "register"}),
+        ("evaluate/gate", "X = 1", {"review", "register"}),
         ("engine/sampling", "X = 1", {"sft", "rft", "predict"}),
         ("core/actions", "X = 1", STAGES),
         ("core/actions", "# a comment", set()),
@@ -73,7 +73,7 @@ def test_the_hash_of_code_is_the_same_under_each_python():
 def test_a_library_upgrade_marks_the_stages_that_use_it(changed, monkeypatch):
     installed = fingerprints.version
     monkeypatch.setattr(fingerprints, "version", lambda name: "99" if name == "peft" else installed(name))
-    assert changed() == {"sft", "rft", "predict"}
+    assert changed() == {"sft", "rft", "predict", "register"}
 
 
 def test_sources_count_by_content_not_by_time_or_place(changed, tmp_path):
