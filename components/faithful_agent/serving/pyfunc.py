@@ -44,8 +44,14 @@ def _question(row: dict[str, Any]) -> Question:
         if not isinstance(entries, list | tuple | np.ndarray):
             raise InputError('expected a list, such as [{"action": {"action": "open", "text": "Clock"}}]')
         history = list(map(_entry, entries))
-    known = {"instruction": given.get("instruction") or None, "can_open": bool(given.get("can_open", True))}
-    return question_of(Observation(given.get("screenshot", b""), given.get("goal", ""), history=history, **known))
+    seen = Observation(
+        given.get("screenshot", b""),
+        given.get("goal", ""),
+        history=history,
+        instruction=given.get("instruction") or None,
+        can_open=bool(given.get("can_open", True)),
+    )
+    return question_of(seen)
 
 
 def _entry(given: Any) -> Any:

@@ -92,5 +92,8 @@ def test_a_flag_for_an_agent_is_not_ignored(audit, flags):
     assert f"{flags[0]} needs an agent" in audit(episode(TIMER), flags=flags, code=2)[1]
 
 
-def test_logs_without_a_tap_are_no_clean_bill(audit):
+def test_logs_without_a_tap_are_no_clean_bill(audit, command):
     assert "record no tap" in audit(episode(BACK.to_json()), code=2)[1]
+    Path("log/steps.jsonl").unlink()
+    assert "holds screens, and no recorded actions" in command("audit", "log")[2]
+    assert command("audit", "missing")[0] == 2

@@ -86,7 +86,7 @@ class RemoteAgent:
 
     def kept(self, seen: Question) -> ParsedAnswer | None:
         reply = self.client.kept(self.format.request(seen)[0], self.max_tokens, temperature=0)
-        return reply and self._read(reply, seen)
+        return self._read(reply, seen) if reply else None
 
     def afresh(self, seen: Question) -> ParsedAnswer:
         return self._read(self.client.ask_afresh(self.format.request(seen)[1], self.max_tokens, temperature=0), seen)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,15 +31,16 @@ from faithful_agent.tools.guard.verdict import judge
 
 _LOOPS = ("repeat", "loop")  # of the guard's outcomes
 _MOST_OFF_SCREEN = 0.2  # of a source's taps, beyond which it is the frame that is wrong
+_NAME_AN_AGENT = "To put traps before an agent, name it with --agent, --endpoint or --model"
 _OFF_SCREEN = "it is off the screen"
 
 
 @dataclass(frozen=True)
 class _Episode:
-    identity: str = ""  # the same for a copy of it
-    taps: list[Tap] = field(default_factory=list)
-    secrets: tuple[str, ...] = ()
-    reach: list[int] = field(default_factory=list)  # see `grid_reach`
+    identity: str  # the same for a copy of it
+    taps: list[Tap]
+    secrets: tuple[str, ...]
+    reach: list[int]  # see `grid_reach`
 
 
 def audit_logs(settings: Ingest, runtime: Runtime, out: Path) -> str:
@@ -57,7 +58,7 @@ def audit_logs(settings: Ingest, runtime: Runtime, out: Path) -> str:
         if not tally.totals["taps"]:
             if tally.unread:
                 raise InputError(f"no tap can be read. The first of {len(tally.unread)} bad records: {tally.unread[0]}")
-            raise InputError("the sources record no tap. To put traps before an agent, name it with --agent or --model")
+            raise InputError(f"the sources record no tap. {_NAME_AN_AGENT}")
         return tally.write(out, Path(scratch))
 
 
@@ -69,6 +70,8 @@ def _episodes(source: Source, settings: Ingest, runtime: Runtime, scratch: Path)
         found = episodes_in(source, path, settings, runtime.cache, with_failed=True)
         work = partial(_episode, source, settings, scratch, runtime.cache)
         for episode in track(on_all_cores(work, found, runtime.workers), "audit episodes"):
+            if episode is None:
+                raise InputError(f"{path} holds screens, and no recorded actions. {_NAME_AN_AGENT}")
             if isinstance(episode, str):
                 yield as_the_user_knows_it(episode, source, path)
                 continue
@@ -84,14 +87,14 @@ def _episodes(source: Source, settings: Ingest, runtime: Runtime, scratch: Path)
             )
 
 
-def _episode(source: Source, settings: Ingest, scratch: Path, cache: Path, found: Found) -> _Episode | str:
-    """Only the screenshots of taps with a fault stay, in `scratch`."""
+def _episode(source: Source, settings: Ingest, scratch: Path, cache: Path, found: Found) -> _Episode | str | None:
+    """None for tasks that are written from a screen. Only the screenshots of taps with a fault stay, in `scratch`."""
     with TemporaryDirectory(dir=scratch) as folder:
         try:
             recording = opened(found, source)
             given = recording.steps
             if any(step.generated for step in given):
-                return _Episode()
+                return None
             steps = store_episode(replace(recording, steps=list(map(_storable, given))), settings, Path(folder), None)
             taps = list(_taps(given, steps, Screenshots((Path(folder),)), cache))
         except InputError as error:

@@ -71,19 +71,17 @@ class Audit:
 
     def run(self, runtime: Runtime) -> Outcome:
         """All is written to a folder of its own first, so that a run which fails leaves a finished audit as it is."""
-        claim(self.out)
         staged = self.out / STAGED
         datasets = cache(lambda: self.data.prepare(runtime, self.out, staged))
-        with (
-            exclusive(self.out / ".lock", f"another audit in {self.out}"),
-            self.agent.opened(runtime, self.out / KEPT, lambda: datasets()[0]) as agent,
-        ):
-            results = self._ask(agent, datasets(), runtime)
-            for stale in filter(Path.is_file, staged.glob("*")):
-                stale.unlink()
-            outcome = self._report(results, Screenshots(datasets()), runtime, staged)
-            notes = list(map(Mask.of(datasets()).text, outcome.verdict.notes))
-            page = self._publish(staged, datasets(), outcome.verdict.has_scores)
+        with self.agent.opened(runtime, self.out / KEPT, lambda: datasets()[0]) as agent:
+            claim(self.out)
+            with exclusive(self.out / ".lock", f"another audit in {self.out}"):
+                results = self._ask(agent, datasets(), runtime)
+                for stale in filter(Path.is_file, staged.glob("*")):
+                    stale.unlink()
+                outcome = self._report(results, Screenshots(datasets()), runtime, staged)
+                notes = list(map(Mask.of(datasets()).text, outcome.verdict.notes))
+                page = self._publish(staged, datasets(), outcome.verdict.has_scores)
             refusal = InputError(f"{''.join(notes[:1])}. Its answers are in {page}")
             if doubts.too_many_failures(results.steps, results.predictions[AGENT], self.agent.frame.is_function):
                 raise refusal  # an agent that is left by an error keeps its answers
