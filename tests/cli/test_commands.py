@@ -37,7 +37,7 @@ def test_so_do_the_real_samples(command, tmp_path, shared):
         ("steps log", "is no stored dataset"),
         ("score log/steps.jsonl", "line 1: screen: Field required"),
         ("score log/steps.jsonl --protocol loose", "unknown protocol 'loose'"),
-        ("audit log --guard", "--model REF or --endpoint URL"),
+        ("audit log --guard", "--guard needs an agent"),
         ("audit demo --model tiny-random --out log", "no part of an audit"),
         ("audit log --model tiny-random --out log/audit", "a part of the source log"),
         ("audit log --model tiny-random --fail-under 80", "a rate such as 0.8 or 80%"),
