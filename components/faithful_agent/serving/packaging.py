@@ -37,7 +37,7 @@ _SIGNATURE = ModelSignature(
         [
             ColSpec("binary", "screenshot"),
             ColSpec("string", "goal"),
-            ColSpec(AnyType(), "history", required=False),
+            ColSpec(AnyType(), "history", required=False),  # type: ignore[no-untyped-call]
             ColSpec("string", "instruction", required=False),
             ColSpec("boolean", "can_open", required=False),
         ]

@@ -1,6 +1,7 @@
 """A source in S3."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,8 +43,9 @@ class S3Source(BucketSource):
         self._ask(fetch)
 
     def listing(self, prefix: str) -> Iterator[Object]:
-        pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
-        listed = self._ask(pages.build_full_result).get("Contents", [])
+        paginate = partial(self._client.get_paginator("list_objects_v2").paginate, Bucket=self.bucket, Prefix=prefix)
+        # Each try gets new pages: used ones would go on where they broke off, and lose what came before.
+        listed = self._ask(lambda: paginate().build_full_result()).get("Contents", [])
         return (Object(each["Key"], each["ETag"].strip('"'), each["Size"]) for each in listed)
 
     def _ask(self, call: Callable[[], T]) -> T:

@@ -105,7 +105,13 @@ def _drawn(name: str, lines: Mapping[str, Series], are_shares: bool, edges: Sequ
         for (label, points), colour in zip(lines.items(), _SERIES, strict=False):
             if points:
                 marker = "." if len(points) < 20 else ""
-                axes.plot(*zip(*points, strict=True), color=colour, marker=marker, label=label.replace("_", " "))
+                axes.plot(
+                    *zip(*points, strict=True),
+                    color=colour,
+                    marker=marker,
+                    label=label.replace("_", " "),
+                    clip_on=False,
+                )
         axes.set_ylim(bottom=min(0, axes.dataLim.y0))
         axes.grid(axis="y")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

@@ -92,7 +92,8 @@ def _find(client: mlflow.MlflowClient, episodes: Sequence[str], params: Params) 
     deliver_leftovers(client, paths.BACKLOG)
     runs = search_runs(client, experiment.experiment_id, {}, ViewType.ALL)
     files = {run.info.run_id: {file.path for file in client.list_artifacts(run.info.run_id)} for run in runs}
-    held = _datasets(client, runs, files, set(map(episode_mark, episodes))) | {digest(paths.OUTPUTS["ingest"]): set()}
+    held = _datasets(client, runs, files, set(map(episode_mark, episodes)))
+    held[digest(paths.OUTPUTS["ingest"])] = set()
     stages = [run for run in runs if run.data.tags.get("stage") in paths.OUTPUTS.keys() - {"ingest"}]
     unknown = [run for run in stages if run.data.tags.get("dataset") not in held]
     unseen = [episode for episode in episodes if not any(episode_mark(episode) in each for each in held.values())]
@@ -102,8 +103,10 @@ def _find(client: mlflow.MlflowClient, episodes: Sequence[str], params: Params) 
     seen = [*unknown, *(run for run in stages if held.get(run.data.tags.get("dataset")))]
     ids = {each for run in seen for each in (run.info.run_id, run.data.tags.get("mlflow.parentRunId"))}
     doomed, kept = _versions(client, ids)
-    registering = [client.get_run(run.info.run_id) for run in seen if run.data.tags["stage"] == "register"]
-    logged = [out.model_id for run in registering if run.info.run_id not in kept for out in run.outputs.model_outputs]
+    registering = {run.info.run_id for run in seen if run.data.tags["stage"] == "register"} - kept
+    logged = [
+        each.model_id for run in registering if (made := client.get_run(run).outputs) for each in made.model_outputs
+    ]
     return _Traces(
         {
             run.info.artifact_uri: sorted(shown)
@@ -128,7 +131,7 @@ def _datasets(
     return held
 
 
-def _versions(client: mlflow.MlflowClient, seen: Set[str]) -> tuple[list[Any], set[str]]:
+def _versions(client: mlflow.MlflowClient, seen: Set[str]) -> tuple[list[Any], set[str | None]]:
     """Those that go, and the runs that made the others. One stays if training without the episodes gave it again."""
     doomed, kept = [], set()
     versions = list(page := client.search_model_versions())
@@ -151,8 +154,8 @@ def _delete(client: mlflow.MlflowClient, traces: _Traces) -> None:
     for version in traces.versions:
         or_none(partial(client.delete_model_version, version.name, version.version))
     for model, address in traces.models.items():
-        get_artifact_repository(address).delete_artifacts()
+        get_artifact_repository(address).delete_artifacts()  # type: ignore[no-untyped-call]
         or_none(partial(client.delete_logged_model, model))
     for address, files in traces.files.items():
         for file in files:
-            get_artifact_repository(address).delete_artifacts(file)
+            get_artifact_repository(address).delete_artifacts(file)  # type: ignore[no-untyped-call]

@@ -110,7 +110,7 @@ class Retraining:
             told = f" No flow had reported it: {message}" if self._has_news else ""
             message = f"Nothing has changed since the last verdict.{told}"
             return Ending("NothingNew", message, ending_page("Nothing new", message))
-        page = ending_page(name, message, link, metrics, gate["checks"], verdict_notes(gate), gate.get("causes", ()))
+        page = ending_page(name, message, link, metrics, gate["checks"], verdict_notes(gate), gate["causes"])
         return Ending(name, message, page)
 
     @staticmethod
