@@ -51,9 +51,9 @@ for command in (
 ):
     app.command()(exits_refused()(command))
 app.add_typer(pipeline.stack, name="stack")
-# What other commands run in a process or container of its own. These two are private.
-app.command(hidden=True)(pipeline.devices)
-app.command(hidden=True)(exits_refused()(models.rescore))
+# What other commands run in a process or container of its own. These are private.
+for private in (pipeline.devices, pipeline.trial, models.rescore):
+    app.command(hidden=True)(exits_refused()(private))
 
 
 def main() -> None:

@@ -37,14 +37,19 @@ def profile(name: Annotated[str, typer.Argument(help="laptop, or a file in profi
         print(f"  kept your {edit}")
 
 
-def check(runner: _Runner = None) -> None:
+def check(
+    runner: _Runner = None,
+    train: Annotated[
+        bool, typer.Option("--train", help="Also train the model briefly on made-up steps, where the run will.")
+    ] = False,
+) -> None:
     """Before hours are spent: try parameters, sources, model, services, GPUs and disk."""
     from faithful_agent.core.settings.params import load_params
     from faithful_agent.pipeline.preflight.checks import findings
     from faithful_agent.pipeline.runners.choice import chosen_runner
 
     problems = []
-    for finding in findings(load_params(paths.PARAMS), chosen_runner(runner)):
+    for finding in findings(load_params(paths.PARAMS), chosen_runner(runner), train):
         print(f"{'PROBLEM' if finding.is_problem else 'ok':8} {finding.subject:11} {finding.text}", flush=True)
         if finding.is_problem:
             problems.append(finding.subject)
@@ -122,6 +127,17 @@ def devices() -> None:
 
     leave_to_container(["devices"], load_params(paths.PARAMS), gpu=True)
     print_json(vars(Devices.here()))
+
+
+def trial() -> None:
+    """Train briefly on made-up steps. `check --train` calls this."""
+    from faithful_agent.core.settings.params import load_params
+    from faithful_agent.pipeline.preflight.trial import try_here
+    from faithful_agent.pipeline.runners.choice import leave_to_container
+
+    params = load_params(paths.PARAMS)
+    leave_to_container(["trial"], params, gpu=True)
+    try_here(params)
 
 
 @stack.command()
