@@ -2,18 +2,34 @@
 
 import re
 import unicodedata
-from collections import Counter
+from functools import lru_cache
 
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces, so each character counts as a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
+_ACCENTS = dict.fromkeys(range(0x300, 0x370)) | {ord("đ"): "d", ord("Đ"): "D"}
+
+_PACKAGE = re.compile(r"[a-z]\w*(\.\w+){2,}|(com|org|net|io)\.\w+")
+_FILLER = {"android", "google", "app", "apps", "mobile", "main", "client", "com", "org", "net", "the", "for", "and"}
+_LAUNCHER = re.compile(
+    r"launcher|home ?screen|^home$|(miui|sony\w+|android|google|htc)\.home$|systemui|quickstep|springboard|^android$",
+    re.IGNORECASE,
+)
 
 
 def words(text: str) -> list[str]:
     """The words of a text, without case, compatibility forms or punctuation; pure punctuation ("#") is kept."""
     folded = unicodedata.normalize("NFKC", text).casefold()
-    bare = "".join(" " if unicodedata.category(char)[0] in "PC" else char for char in folded)
-    return _WORD.findall(bare) or folded.split()
+    return _WORD.findall("".join(map(_unpunctuated, folded))) or folded.split()
+
+
+@lru_cache(maxsize=4096)
+def _unpunctuated(char: str) -> str:
+    return " " if unicodedata.category(char)[0] in "PC" else char
+
+
+def unaccented(text: str) -> str:
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).translate(_ACCENTS))
 
 
 def fold(text: str) -> str:
@@ -26,12 +42,6 @@ def mentions(text: str, phrase: str) -> bool:
     return bool(folded) and f" {folded} " in f" {fold(text)} "
 
 
-def word_f1(first: str, second: str) -> float:
-    ours, theirs = Counter(words(first)), Counter(words(second))
-    shared = (ours & theirs).total()
-    return 2 * shared / (ours.total() + theirs.total()) if shared else 0.0
-
-
 def one_line(text: str) -> str:
     return " ".join(text.split())
 
@@ -42,13 +52,6 @@ def storable(text: object) -> str:
 
 
 # Telling apps apart, whether a source gives their names ("Zoho Meeting") or their packages ("com.zoho.meeting").
-
-_PACKAGE = re.compile(r"[a-z]\w*(\.\w+){2,}|(com|org|net|io)\.\w+")
-_FILLER = {"android", "google", "app", "apps", "mobile", "main", "client", "com", "org", "net", "the", "for", "and"}
-_LAUNCHER = re.compile(
-    r"launcher|home ?screen|^home$|(miui|sony\w+|android|google|htc)\.home$|systemui|quickstep|springboard|^android$",
-    re.IGNORECASE,
-)
 
 
 def is_launcher(app: str) -> bool:
