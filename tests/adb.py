@@ -25,7 +25,7 @@ _HEADER = struct.Struct("<4s5I")  # command, two arguments, length, checksum, an
 _VERSION = 0x01000001  # the first without checksums
 _MOST_BYTES = 4096  # in a message, so that a screenshot takes several
 _STDOUT, _STDERR, _EXIT = 1, 2, 3
-_PROGRAMS = ("am", "cat", "cmd", "input", "rm", "screencap", "sleep", "uiautomator", "wm")
+_PROGRAMS = ("am", "cat", "cmd", "dumpsys", "input", "rm", "screencap", "sleep", "uiautomator", "wm")
 _BUTTONS = {"KEYCODE_BACK": "Back", "KEYCODE_HOME": "Home"}
 
 
@@ -91,7 +91,16 @@ class Android:
             stdout, stderr = stdout + out, stderr + error
         return code, stdout, stderr
 
-    def _screencap(self, _):
+    def _dumpsys(self, *_):
+        displays = range(1 + bool(self.faults & {"folded", "lit cover"}))
+        return 0, "".join(f"Display {4600 + at} (HWC display {at}): port={at}\n" for at in displays).encode(), b""
+
+    def _screencap(self, *options):
+        is_second = options[:2] == ("-d", "4601")
+        if "folded" in self.faults and not is_second:
+            return 0, encode(Image.new("RGB", (600, 640))), b""
+        if "lit cover" in self.faults and is_second:
+            return 0, encode(Image.new("RGB", (200, 200), "white")), b""
         if "refuses screenshots" in self.faults:
             return 1, b"", b""
         image = decode(self.demo.screenshot())

@@ -76,6 +76,9 @@ class Action:
     def leaves_app(self) -> bool:
         return self.kind == "open" or self.button in ("Home", "Recents")
 
+    def is_off(self, size: Size) -> bool:
+        return not all(map(size.box.holds, filter(None, (self.coordinate, self.coordinate2))))
+
     def check_fits(self, size: Size) -> None:
         for point in filter(None, (self.coordinate, self.coordinate2)):
             if not size.box.holds(point):
@@ -122,16 +125,7 @@ BACK = Action("system_button", button="Back")
 HOME = Action("system_button", button="Home")
 RECENTS = Action("system_button", button="Recents")
 ASK_USER = Action("ask_user")
-
-
-def history_from_json(listed: object, size: Size) -> tuple[Action, ...]:
-    """The earlier actions of a request, in pixels of its screenshot."""
-    if not isinstance(listed, list | tuple):
-        raise InputError('expected a JSON list of actions, such as [{"action": "open", "text": "Clock"}]')
-    actions = tuple(Action.from_json(each, size) for each in listed)
-    for action in actions:
-        action.check_fits(size)
-    return actions
+WAIT = Action("wait")
 
 
 def swipe(direction: str, size: Size, start: Point | None = None) -> Action:
@@ -197,25 +191,26 @@ def _argument(arguments: dict[str, Any], name: str) -> Any:
     return Point(*map(round, value))
 
 
-# What an agent said, and what it means.
-
-
 @dataclass(frozen=True)
 class ParsedAnswer:
+    """What an agent said, and what it means."""
+
     text: str
     thought: str
     action: Action | None  # None where the text does not parse or was cut off
     failure: str | None = None  # why a server or a function gave no answer at all
     cut_off: bool = False  # by the token limit
+    target: str = ""  # what the agent says that it taps
 
     def to_json(self) -> dict[str, Any]:
         record = {"thought": self.thought, "action": self.action and self.action.to_json(), "text": self.text}
-        return record | {name: value for name in ("failure", "cut_off") if (value := getattr(self, name))}
+        return record | {name: value for name in ("failure", "cut_off", "target") if (value := getattr(self, name))}
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> Self:
         action = record["action"] and Action.from_json(record["action"])
-        return cls(record["text"], record["thought"], action, record.get("failure"), record.get("cut_off", False))
+        optional = {name: record[name] for name in ("failure", "cut_off", "target") if name in record}
+        return cls(record["text"], record["thought"], action, **optional)
 
 
 def garbled(answers: Collection[ParsedAnswer]) -> int:

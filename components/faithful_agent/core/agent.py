@@ -7,10 +7,12 @@ from typing import Any, Self
 
 from PIL import Image
 
-from faithful_agent.core.actions import Action, ParsedAnswer, history_from_json
+from faithful_agent.core import spellings
+from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.geometry import Box, Size
+from faithful_agent.core.identity import told
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element, Step
 from faithful_agent.core.store import screenshots
@@ -20,7 +22,7 @@ from faithful_agent.core.text import storable
 
 
 @dataclass(frozen=True)
-class Screen:
+class Screenshot:
     name: str
     size: Size
     content: Callable[[], bytes]
@@ -33,14 +35,14 @@ class Screen:
 class Earlier:
     """What is known of an earlier step besides its action."""
 
-    screen: Screen | None = None
+    screen: Screenshot | None = None
     app: str | None = None
     label: str | None = None  # of what was tapped
     text: str = ""  # the agent's raw answer
 
     @classmethod
     def shown(cls, screenshot: bytes, size: Size, text: str = "") -> Self:
-        return cls(Screen(screenshots.name_of(screenshot), size, partial(bytes, screenshot)), text=text)
+        return cls(Screenshot(screenshots.name_of(screenshot), size, partial(bytes, screenshot)), text=text)
 
 
 @dataclass(frozen=True)
@@ -71,14 +73,13 @@ class Question:
         image = screenshots.decode(screenshot, Limits().image_megapixels)
         size = Size(*image.size)
         with located("history"):
-            actions = history_from_json(history, size)
+            actions = _history(history, size)
         return cls(screenshots.name_of(screenshot), lambda: image, size, goal, actions, instruction, can_open)
 
     @property
     def key(self) -> list[object]:
         """As JSON, all that an answer to our own prompts may depend on."""
-        history = [action.to_json() for action in self.history]
-        return [self.screenshot, self.goal, history, self.instruction, self.can_open]
+        return [*told(self.screenshot, self.goal, self.history, self.instruction), self.can_open]
 
     @property
     def whole_key(self) -> list[object]:
@@ -89,19 +90,13 @@ class Question:
     def each_earlier(self) -> tuple[Earlier, ...]:
         return self.earlier or (Earlier(),) * len(self.history)
 
-    def earlier_screens(self) -> list[bytes | None]:
-        return [each.screen.content() if each.screen else None for each in self.earlier]
-
 
 # Takes a title for its progress too.
 Answerer = Callable[[Sequence[Question], str], list[ParsedAnswer]]
 
 
-# One question to an agent, as `act` and the MLflow model receive it.
-
-
 def observe(screenshot: bytes, goal: str, history: str | None, instruction: str | None, can_open: bool) -> Question:
-    """`history` is a JSON list of the earlier actions, in pixels of this screenshot."""
+    """As `act` receives it. `history` is a JSON list of the earlier actions, in pixels of this screenshot."""
     with located("history"):
         actions = parse_json(history or "[]")
     return Question.from_user(screenshot, goal, actions, instruction, can_open)
@@ -130,11 +125,15 @@ class Observation:
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
-    """`action` is a step log's, in the screenshot's pixels, or None where `text` does not parse."""
+    """`action` is a step log's, in the screenshot's pixels, or None where `text` does not parse.
+
+    `target` is the label or a description of what the agent means to tap, for the guard.
+    """
 
     action: dict[str, Any] | None
     thought: str = ""
     text: str = ""
+    target: str = ""
 
 
 def question_of(seen: Observation) -> Question:
@@ -149,7 +148,7 @@ def question_of(seen: Observation) -> Question:
                 continue
             shown, text = entry.get("screenshot"), str(entry.get("text") or "")
             size = checked_size(_bytes(shown), Limits().image_megapixels) if shown else question.size
-            actions += [each.rescaled(size, question.size) for each in history_from_json([entry["action"]], size)]
+            actions += [each.rescaled(size, question.size) for each in _history([entry["action"]], size)]
             earlier.append(Earlier.shown(_bytes(shown), size, text) if shown else Earlier(text=text))
     known = replace(question, history=tuple(actions), earlier=tuple(earlier), content=partial(bytes, content))
     return replace(known, app=seen.app, elements=tuple(filter(None, map(_element, seen.elements))))
@@ -177,10 +176,11 @@ def observation_of(question: Question) -> Observation:
 
 
 def answer_of(given: ParsedAnswer) -> Answer:
-    return Answer(action=given.action.to_json() if given.action else None, thought=given.thought, text=given.text)
+    action = given.action.to_json() if given.action else None
+    return Answer(action=action, thought=given.thought, text=given.text, target=given.target)
 
 
-def parsed(result: object, dialect: Dialect, size: Size) -> ParsedAnswer:
+def parsed(result: object, dialect: Dialect, size: Size, *, may_be_off_screen: bool = False) -> ParsedAnswer:
     """What a user's function has returned: an `Answer`, an action, None, or raw text in the dialect."""
     if isinstance(result, str):
         return dialect.lenient().parse_answer(storable(result), size)
@@ -189,16 +189,26 @@ def parsed(result: object, dialect: Dialect, size: Size) -> ParsedAnswer:
             f"the agent returned {result!r:.60}; return an Answer, an action such as "
             '{"action": "click", "coordinate": [540, 390]}, the model\'s text, or None'
         )
-    given = result.action if isinstance(result, Answer) else result
-    thought, text = (storable(result.thought), storable(result.text)) if isinstance(result, Answer) else ("", "")
-    if given is None:
-        return ParsedAnswer(text, thought, None)
+    said = result if isinstance(result, Answer) else Answer(action=None if result is None else dict(result))
+    answer = ParsedAnswer(storable(said.text), storable(said.thought), None, target=storable(said.target))
+    if (given := said.action) is None:
+        return answer
     try:
-        action = Action.from_json(dict(given) if isinstance(given, Mapping) else given, size)
-        action.check_fits(size)
+        action = spellings.action(dict(given) if isinstance(given, Mapping) else given, None, size)
+        if not (may_be_off_screen and action.is_off(size)):
+            action.check_fits(size)
     except InputError as error:
-        return ParsedAnswer(storable(f"{given!r:.300}: {error}"), thought, None)
-    return ParsedAnswer(text, thought, replace(action, text=action.text and storable(action.text)))
+        return replace(answer, text=storable(f"{given!r:.300}: {error}"))
+    return replace(answer, action=replace(action, text=action.text and storable(action.text)))
+
+
+def _history(listed: object, size: Size) -> tuple[Action, ...]:
+    if not isinstance(listed, list | tuple):
+        raise InputError('expected a JSON list of actions, such as [{"action": "open", "text": "Clock"}]')
+    actions = tuple(spellings.action(each, None, size) for each in listed)
+    for action in actions:
+        action.check_fits(size)
+    return actions
 
 
 def _element(given: Any) -> Element | None:

@@ -13,6 +13,17 @@ class Intent:
     moves: frozenset[str]  # any of these carries it out: "tap the back arrow" is a click or Back
     verb: str
     clause: str  # from the verb to the next verb, a negation or the sentence's end, with its quotations
+    start: int  # of the verb, in the thought
+    is_wish: bool  # "I need to open Maps" may take several steps
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A sentence that states an intent. Of several steps only the first is one; several intents are alternatives."""
+
+    intents: list[Intent]
+    sentence: str
+    is_later: bool  # "Then I tap OK"
 
 
 _TAP = r"(?:tap|tapping|click|clicking|press|pressing|hit|select|selecting|choose|pick|touch)"
@@ -33,10 +44,19 @@ _PHRASES = [
     ("double_tap", rf"double[- ]?{_TAP}", "双击"),
     ("Recents click", rf"(?:{_KEY}|(?:open|show)\s+(?:the\s+)?)(?:recents|recent\s+apps|app\s+switcher)", None),
     ("Home click", rf"{_KEY}home{_WIDGET}", "(?:点击|按下?)(?:主页|主屏幕|home)(?:键|按钮)"),
-    ("Home", rf"{_KEY}home|{_GO}\s+(?:back\s+)?(?:to\s+(?:the\s+)?)?home\s?screen", "(?:返回|回到|回)(?:主屏幕?|桌面)"),
+    (
+        "Home",
+        rf"{_KEY}home|(?:press|navigate)_home|{_GO}\s+(?:back\s+)?(?:to\s+(?:the\s+)?)?home\s?screen",
+        "(?:返回|回到|回)(?:主屏幕?|桌面)",
+    ),
     ("Home Back click", rf"{_GO}\s+(?:back\s+)?to\s+(?:the\s+)?home(?:\s?page)?", "(?:返回|回到)(?:主页|首页)"),
     ("Home", rf"{_GO}\s+(?:back\s+)?home", None),
     ("Back click", rf"{_KEY}back{_WIDGET}", "(?:点击|按下?)返回(?:键|按钮|箭头)?"),
+    (
+        "Home Back Recents open click",
+        rf"(?:{_GO}\s+back|return(?:ing)?|switch(?:\s+back)?)(?=\s+to\s+(?:(?-i:[A-Z][a-z])|the(?:\s+\w+){{1,2}}\s+app\b))",
+        None,
+    ),
     ("Back", rf"{_KEY}back|{_GO}\s+back|back\s+out|{_GO}\s+to\s+(?:the\s+)?previous", "返回|后退|退回"),
     ("Home Back", rf"(?:leave|exit|quit){_THE_APP}", "(?:退出|离开)(?:当前|这个|该|此)?应用"),
     ("Home Back click", rf"close{_THE_APP}", None),
@@ -72,7 +92,10 @@ _ANY_PHRASE = re.compile(
     ),
     re.IGNORECASE,
 )
-QUOTED = re.compile(r"\"[^\"\n]{0,200}\"|“[^”\n]{0,200}”|「[^」\n]{0,200}」|(?<!\w)['‘][^'’\n]{1,80}['’](?!\w)")
+QUOTED = re.compile(
+    r"\"[^\"\n]{0,200}\"|“[^”\n]{0,200}”|「[^」\n]{0,200}」|【[^】\n]{0,200}】|«[^»\n]{0,200}»|„[^“\n]{0,200}“"
+    r"|(?<![A-Za-z0-9])['‘](?:[^'’\n]|(?<=[A-Za-z])['’](?=[A-Za-z0-9])){1,80}['’](?![A-Za-z0-9])"
+)
 _SENTENCE = re.compile(r"(?:[^.!?;\n。！？；]|\.(?=\S))+")
 _CLAUSE_BREAK = re.compile(
     r"[,:，：]|\b(?:but|so|therefore|and\s+(?:I|will|instead))\b|而是|所以|因此|但", re.IGNORECASE
@@ -85,7 +108,7 @@ _NEGATION = re.compile(
 # What stands before a verb that is really a noun or a description, lies in the past, or is a condition or an aim.
 _NO_PLAN = re.compile(
     r"(?:\b(?:the|a|an|is|are|was|already|after|before|by\s+not|if\s+I|this|that|for|of|with|text|search|bus)\s+"
-    r"|(?:\b(?:options?|buttons?|no\s.*|in\s+order)\s+|^\s*)to\s+|已经?|刚才?|为了)$",
+    r"|(?:\b(?:options?|buttons?|no\s.*|(?:tapped|clicked|pressed)\s(?:(?!\b(?:need|have|now)\b).)*|in\s+order)\s+|^\s*)to\s+|已经?|刚才?|为了)$",
     re.IGNORECASE,
 )
 _PURPOSE = re.compile(r"\b(?:to|so\s+that|which|where)\b|以便?|来|从而", re.IGNORECASE)
@@ -98,65 +121,16 @@ _LATER = re.compile(r"\b(?:and|then)\b|然后|接着|再|并", re.IGNORECASE)
 _MEANS = re.compile(r"\bby\s+$", re.IGNORECASE)
 # A sentence that says what the action will bring about.
 _CONSEQUENCE = re.compile(r"\s*(?:this|that|it)\s+(?:will\s+|should\s+)?(?:let|allow|enable|help)s?\b", re.IGNORECASE)
+_SEQUEL = re.compile(
+    r"\W*(?:(?:and\s+)?then|after(?:wards?|\s+(?:that|this|which|\w+ing))|once\s+(?:there|on|in|that)|from\s+there)\b"
+    r"|\s*[2-9]\)|\s*(?:然后|接着|之后|随后)",
+    re.IGNORECASE,
+)
+_LATER_ITEM = re.compile(r"(?:\n|[.!] ) *(?:[Ss]tep )?[2-9]\. \Z")  # before a sentence, on its line
+_WISH = re.compile(r"\b(?:(?:need|have|want|going)\s+to|let\s+me|let['’]s|should|must|will)\b|['’]ll\b|需要|要", re.I)
+_TO_ANOTHER_APP = re.compile(r"\b(?:open|launch)\s+(?:\w+\s+){1,3}app\b|home\b", re.IGNORECASE)
 
-
-def last_intents(thought: str) -> tuple[list[Intent], str]:
-    """The intents of the last sentence that states any, and that sentence.
-
-    Of a plan with several steps, only the first is the intent. Several intents are alternatives.
-    """
-    # Quotations are labels, never verbs. Blanking them keeps every offset.
-    bare = QUOTED.sub(lambda quotation: "_" * len(quotation[0]), thought)
-    for sentence in reversed(list(_SENTENCE.finditer(bare))):
-        written = thought[sentence.start() : sentence.end()]
-        if not _CONSEQUENCE.match(written) and (intents := _intents(sentence[0], written)):
-            return intents, written
-    return [], ""
-
-
-def _intents(bare: str, written: str) -> list[Intent]:
-    plans: list[re.Match[str]] = []
-    later = None  # where the second step of the plan begins
-    for verb in _ANY_PHRASE.finditer(bare):
-        lead_in = _CLAUSE_BREAK.split(bare[max(verb.start() - 80, 0) : verb.start()])[-1]
-        if _NEGATION.search(lead_in) or _NO_PLAN.search(lead_in):
-            continue
-        between = bare[plans[-1].end() : verb.start()] if plans else ""
-        if not plans or _CONCLUDES.search(between):
-            plans, later = [verb], None
-        elif later is None and _is_alternative(between, verb[0]):
-            plans.append(verb)
-        elif later is None and _LATER.search(between):
-            later = verb.start()
-        elif later is None and _MEANS.search(between):  # "go back by tapping the arrow"
-            plans[-1] = verb
-    ends = [*(verb.start() for verb in plans[1:]), later or len(written)]
-    return [
-        Intent(
-            frozenset(_PHRASES[(verb.lastindex or 1) - 1][0].split()),
-            verb[0],
-            written[verb.start() : _before_negation(bare, verb.end(), end)],
-        )
-        for verb, end in zip(plans, ends, strict=False)
-    ]
-
-
-def _before_negation(bare: str, start: int, end: int) -> int:
-    """Where a clause stops naming its object: "tap 7, not 8" names only the 7."""
-    negation = _NEGATION.search(bare, start, end)
-    return negation.start() if negation else end
-
-
-def _is_alternative(between: str, verb: str) -> bool:
-    """Whether a second verb is on offer too, rather than the first one's purpose or sequel, or part of a label."""
-    if not between.strip():
-        return not verb[0].isupper()  # "tap Stop" names a button
-    is_listed = _LISTED.search(between) and not _PURPOSE.search(between) and not _LATER.search(between)
-    return bool(is_listed or _ALTERNATIVE.search(between))
-
-
-# The labels that a thought says are on the screen.
-
+# How a thought says that a label is on the screen.
 _PLACE = r"(?: \d\d){1,2}"  # as a template thought gives it
 _START = r"(?:^|(?<=[.!?] ))"
 _NO_LABEL = r"(?!(?:The|A|An|It|This|That|What|No|Nothing|None|Neither|Everything|Something|My|Its|If|But|Now|Here)\b)"
@@ -169,6 +143,73 @@ _IS_THERE = re.compile(
 )
 _ITEM = re.compile(rf" ({QUOTED.pattern}|[^.\"]{{1,40}}?){_PLACE}(?=[ .])")
 _READ_OUT = re.compile(rf"{_START}I see(?= )")
+
+
+def masked(text: str) -> str:
+    """Quotations are labels, never verbs. Blanking them keeps every offset."""
+    return QUOTED.sub(lambda quotation: "_" * len(quotation[0]), text)
+
+
+def plans(thought: str) -> Iterator[Plan]:
+    """From the last sentence back, since a thought ends on what it has settled on; then the later steps, in order."""
+    bare, later = masked(thought), []
+    for sentence in reversed(list(_SENTENCE.finditer(bare))):
+        start, written = sentence.start(), thought[sentence.start() : sentence.end()]
+        if not _CONSEQUENCE.match(written) and (intents := _intents(sentence[0], written, start)):
+            if _SEQUEL.match(sentence[0]) or _LATER_ITEM.search(bare[max(start - 12, 0) : start + 1]):
+                later.append(Plan(intents, written, is_later=True))
+            else:
+                yield Plan(intents, written, is_later=False)
+    yield from reversed(later)
+
+
+def last_intents(thought: str) -> tuple[list[Intent], str]:
+    """The intents that the thought has settled on, and their sentence."""
+    return next(((plan.intents, plan.sentence) for plan in plans(thought)), ([], ""))
+
+
+def _intents(bare: str, written: str, offset: int) -> list[Intent]:
+    verbs: list[tuple[re.Match[str], str]] = []  # each with what leads up to it
+    later = None  # where the second step of the plan begins
+    for verb in _ANY_PHRASE.finditer(bare):
+        lead_in = _CLAUSE_BREAK.split(bare[max(verb.start() - 80, 0) : verb.start()])[-1]
+        if _NEGATION.search(lead_in) or _NO_PLAN.search(lead_in):
+            continue
+        between = bare[verbs[-1][0].end() : verb.start()] if verbs else ""
+        if not verbs or _CONCLUDES.search(between):
+            verbs, later = [(verb, lead_in)], None
+        elif later is None and _is_alternative(between, verb[0], bare[verb.end() :]):
+            verbs.append((verb, lead_in))
+        elif later is None and (_LATER.search(between) or _is_listed(between)):
+            later = verb.start()
+        elif later is None and _MEANS.search(between):  # "go back by tapping the arrow"
+            verbs[-1] = verb, lead_in
+    intents, ends = [], [*(verb.start() for verb, _ in verbs[1:]), later or len(written)]
+    for (verb, lead_in), end in zip(verbs, ends, strict=False):
+        moves = frozenset(_PHRASES[(verb.lastindex or 1) - 1][0].split())
+        if "Back" in moves and later and _TO_ANOTHER_APP.search(bare, later):  # Home does both at once
+            moves |= {"Home"}
+        clause = written[verb.start() : _before_negation(bare, verb.end(), end)]
+        intents.append(Intent(moves, verb[0], clause, offset + verb.start(), bool(_WISH.search(lead_in))))
+    return intents
+
+
+def _before_negation(bare: str, start: int, end: int) -> int:
+    """Where a clause stops naming its object: "tap 7, not 8" names only the 7."""
+    negation = _NEGATION.search(bare, start, end)
+    return negation.start() if negation else end
+
+
+def _is_alternative(between: str, verb: str, after: str) -> bool:
+    """Whether a second verb is on offer too, rather than the first one's purpose or sequel, or part of a label."""
+    if not between.strip():
+        return not verb[0].isupper()  # "tap Stop" names a button
+    are_steps = _LATER.search(after) and not _ALTERNATIVE.search(after)  # "go home, open Clock and tap Timer"
+    return bool((_is_listed(between) and not are_steps) or _ALTERNATIVE.search(between))
+
+
+def _is_listed(between: str) -> bool:
+    return bool(_LISTED.search(between)) and not _PURPOSE.search(between) and not _LATER.search(between)
 
 
 def claimed_labels(thought: str) -> Iterator[str]:

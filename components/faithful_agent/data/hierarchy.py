@@ -46,9 +46,6 @@ class Hierarchy:
         return replace(self, elements=tuple(replace(e, box=scaled(e.box, scale)) for e in self.elements), scale=scale)
 
 
-Screen = Hierarchy  # until tools/phone imports the new name
-
-
 @dataclass(frozen=True)
 class _Node:
     element: Element

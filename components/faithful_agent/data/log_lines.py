@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from faithful_agent.core import spellings
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.steps import Split
-from faithful_agent.data import spellings
 from faithful_agent.data.recording import validate
 
 Entries = Iterable[tuple[str, dict[str, Any] | InputError]]  # each with its place

@@ -12,9 +12,9 @@ from typing import Any
 
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.settings.ingest import Limits, PathSource
+from faithful_agent.core.spellings import folded_keys
 from faithful_agent.core.store.text import READ_ERRORS, open_text, parse_json
 from faithful_agent.data.listing import is_log, may_be_log
-from faithful_agent.data.spellings import folded_keys
 
 _BLANK = "\ufeff \t\n"  # joined files have a BOM in the middle
 _BETWEEN = re.compile(f"[{_BLANK},]*")

@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
+from faithful_agent.core import spellings
 from faithful_agent.core.actions import Action
 from faithful_agent.core.elements import element_at
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element, Step
-from faithful_agent.data import spellings
 from faithful_agent.data.logs import entries
 from faithful_agent.data.recording import validate
 

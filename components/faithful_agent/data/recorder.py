@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from faithful_agent.core import spellings
 from faithful_agent.core.agent import Answer, Observation
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.geometry import Size
@@ -19,7 +20,6 @@ from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.files import keep_out_of_git, new_file
 from faithful_agent.core.store.text import parse_json
 from faithful_agent.core.text import storable
-from faithful_agent.data import spellings
 from faithful_agent.data.hierarchy import read_hierarchy
 from faithful_agent.data.log_lines import typed_line
 from faithful_agent.data.recording import HISTORY_ONLY, stroke

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast, get_args
 
+from faithful_agent.core import spellings
 from faithful_agent.core.actions import Action
 from faithful_agent.core.elements import is_large
 from faithful_agent.core.errors import located
@@ -14,7 +15,6 @@ from faithful_agent.core.seeding import draw, generator
 from faithful_agent.core.steps import Element, Split
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import fold, is_launcher
-from faithful_agent.data import spellings
 from faithful_agent.data.hierarchy import Hierarchy
 from faithful_agent.data.recording import Origin, RecordedStep, Recording, read_screenshot
 from faithful_agent.data.screen_text import around_text, as_shown, digits, where_written

@@ -1,6 +1,7 @@
 """`Guard` around scripted agents, on drawn screens and with real OCR."""
 
 import io
+import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -79,7 +80,16 @@ def tap(ocr_cache):
         ('I tap "Backup and restore all data".', 60, 240, "unchecked"),
         ('I tap "Настройки".', 180, 455, "unchecked"),
         ("点击“蓝牙”", 50, 100, "unchecked"),
-        ("I tap the second row.", 180, 540, "unchecked"),
+        ("I tap the second row.", 50, 180, "unchecked"),
+        ("I tap the second row.", 180, 540, "blank"),
+        ("", 180, 540, "blank"),
+        ("I tap outside the sheet.", 180, 540, "unchecked"),
+        ("I tap the gear icon.", 200, 180, "blank"),  # in the plain middle of a row
+        ("Bluetooth is what the user wants.", 50, 100, "confirmed"),
+        ("I need to open the Photos app.", 56, 330, "absent"),
+        ("I tap the Bluetooth icon.", 56, 330, "elsewhere"),
+        ('Both "Save" and "Cancel" are there. I tap "Save".', 200, 600, "elsewhere"),
+        ('I tap "Confirm".', 310, 600, "unchecked"),
     ],
 )
 def test_a_tap_is_withheld_only_on_evidence(tap, thought, x, y, outcome):
@@ -93,6 +103,158 @@ def test_elements_widen_a_control_but_do_not_vouch_for_hidden_text(tap):
     assert tap('I tap "Bluetooth".', 50, 180, [card])[0] == "confirmed"
     assert tap('I tap "Privacy".', 180, 455, [hidden])[0] == "absent"
     assert tap('I tap "Privacy".', 180, 455, [described])[0] == "unchecked"
+
+
+def verdict(labels, said, at=None, goal="Do the task", **observed):
+    """The outcome on a screen with these labels, each at its left end."""
+    answer = said if isinstance(said, str | Answer) and said else Answer(action=click(*at).to_json())
+    guard = Guard(lambda seen: answer)
+    guard(Observation(encode(drawn(*labels)), goal, **observed))
+    return max(guard.counts, key=guard.counts.get)
+
+
+def saying(thought, at=(40, 300), **more):
+    return Answer(action=click(*at).to_json(), thought=thought, **more)
+
+
+@pytest.mark.parametrize(
+    ("named", "shown"),
+    [
+        ("Allow", "Don't allow"),
+        ("Don't allow", "Allow"),
+        ("Install", "Uninstall"),
+        ("Activate account", "Deactivate account"),
+        ("Enable notifications", "Disable notifications"),
+        ("Sign in now", "Sign up now"),
+        ("Turn sharing on", "Turn sharing off"),
+        ("Zulassen", "Nicht zulassen"),
+    ],
+)
+@pytest.mark.parametrize("wording", ['I tap "{}".', "I select the {} option."])
+def test_an_opposite_is_never_a_match(named, shown, wording):
+    assert verdict([(20, 300, shown)], saying(wording.format(named))) == "absent"
+    assert verdict([(20, 300, named)], saying(wording.format(named))) == "confirmed"
+
+
+def test_a_better_match_elsewhere_wins_unless_it_is_a_title_or_a_query():
+    draft, said = (20, 300, "Save as draft"), saying('I tap "Save".')
+    assert verdict([draft, (20, 400, "Save")], said) == "elsewhere"
+    assert verdict([draft, (20, 50, "Save")], said) == verdict([draft], said) == "confirmed"
+    results = [(20, 150, "Paris"), (20, 300, "Paris, France"), (20, 400, "Paris, Texas")]
+    assert verdict(results, saying('I tap "Paris".')) == "confirmed"
+
+
+def test_a_rows_value_belongs_to_its_title_but_a_second_button_does_not():
+    assert verdict([(20, 300, "Language"), (280, 300, "English")], saying('I tap "Language".', (300, 300))) == (
+        "confirmed"
+    )
+    assert verdict([(20, 300, "Previous"), (280, 300, "Continue")], saying('I tap "Previous".', (300, 300))) == (
+        "elsewhere"
+    )
+
+
+def test_the_target_the_action_line_the_instruction_and_the_goal_are_read():
+    rows, at = [(20, 200, "Timers"), (20, 300, "Alarms")], (40, 300)
+    call = json.dumps({"name": "mobile_use", "arguments": {"action": "click", "coordinate": [111, 469]}})
+    raw = f'Thought: It is in the list.\nAction: Tap "Timers".\n<tool_call>\n{call}\n</tool_call>'
+    assert verdict(rows, saying('I tap "Alarms".', target="timers"), at) == "elsewhere"
+    assert verdict(rows, saying('I tap "Timers".', target="alarms"), at) == "confirmed"
+    assert verdict(rows, raw, at) == verdict(rows, "", at, instruction="Click on Timers") == "elsewhere"
+    assert verdict(rows, "", at, "In Clock, show Timers") == "elsewhere"
+    assert verdict(rows, saying("I tap Alarms."), at, "In Clock, show Timers") == "confirmed"
+    # The goal may lie several steps ahead, or behind a dialog.
+    assert verdict(rows, "", at, "In Clock, show Bedtime") == "unchecked"
+    assert verdict([rows[0], (20, 300, "Not now")], "", at, "In Clock, show Timers") == "unchecked"
+    assert verdict(rows, "", at, "Tap Timers", history=[{"action": click(9, 9).to_json()}]) == "unchecked"
+
+
+def test_an_element_may_say_that_an_empty_place_is_a_field():
+    field, erased = {"box": [0, 100, 360, 500], "clickable": True}, {"box": [0, 280, 360, 320], "clickable": True}
+    assert verdict([], "", (180, 300), elements=[field]) == "unchecked"
+    assert verdict([], "", (180, 300), elements=[erased | {"text": "Save"}]) == "blank"
+
+
+@pytest.mark.slow
+def test_the_shared_cases(shared, ocr_cache):
+    try:
+        font = ImageFont.truetype("DejaVuSans.ttf", 26)
+    except OSError:
+        pytest.skip("DejaVu Sans is not installed")
+    for case in map(json.loads, (shared / "cases/guard.jsonl").read_bytes().splitlines()):
+        image = Image.new("RGB", (540, 1200), "white")
+        for text, *place in case["labels"]:
+            ImageDraw.Draw(image).text(place, text, "black", font, "mm")
+        said = case.get("text") or saying(case["thought"], case["tap"])
+        seen = Observation(encode(image), "Do the task", elements=case.get("elements", ()))
+        given = Guard(lambda _, said=said: said, cache_dir=ocr_cache)(seen)
+        assert (given.action["action"] == "click") == (case["right"] == "passes"), case
+
+
+def test_a_retry_tells_the_agent_why_and_is_checked_too():
+    blind, right, seen = saying('I tap "Privacy".', (180, 540)), saying('I tap "Bluetooth".', (50, 100)), []
+    for second, expected in ((right, right.action), (blind, BACK.to_json())):
+        answers = iter([blind, second])
+        guard = Guard(lambda each, answers=answers: seen.append(each) or next(answers), on_stop="retry")
+        assert guard(Observation(settings(), "Pair it")).action == expected
+        assert sum(guard.counts.values()) == 2
+    assert seen[0].goal == "Pair it"
+    assert seen[1].goal.startswith("Pair it")
+    assert '"Privacy" is not on the screen' in seen[1].goal
+
+
+def test_log_only_counts_and_logs(caplog):
+    blind = saying('I tap "Privacy".', (180, 540), text="raw", target="Privacy")
+    guard = Guard(lambda seen: blind, on_stop="log")
+    assert (guard(Observation(settings(), "Pair it")), guard.counts["absent"]) == (blind, 1)
+    assert '"Privacy" is not on the screen' in caplog.text
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        click(400, 300).to_json(),
+        '<tool_call>{"name": "mobile_use", "arguments": {"action": "click", "coordinate": [500, 1700]}}</tool_call>',
+    ],
+)
+def test_a_tap_off_the_screen_is_counted_and_becomes_a_wait_but_not_for_ever(said):
+    guard, waited = Guard(lambda seen: said), [{"action": WAIT, "screenshot": settings()}]
+    given = [guard(Observation(settings(), "Pair it", history=waited * count)).action for count in range(3)]
+    assert (given, guard.counts["off_screen"]) == ([WAIT, WAIT, GIVE_UP], 3)
+
+
+def test_a_tap_waits_if_its_surroundings_have_changed_since_the_agent_saw_them():
+    def given(now, history=()):
+        guard = Guard(lambda seen: click(40, 300).to_json(), look_again=lambda: shown(*now), on_stop="ask")
+        waits = [{"action": WAIT, "screenshot": shown(*each)} for each in history]
+        return guard(Observation(shown("Inbox", "1"), "Read", history=waits)).action, guard.counts["stale"]
+
+    def shown(at_the_tap, elsewhere):
+        return encode(drawn((20, 300, at_the_tap), (20, 500, elsewhere)))
+
+    assert given(("Inbox", "A video plays")) == (click(40, 300).to_json(), 0)
+    assert given(("Buy now", "1")) == given(("Buy now", "1"), [("Inbox", "1")] * 2) == (WAIT, 1)
+    assert given(("Buy now", "1"), [("Always", "1"), ("Moving", "1")])[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("said", "kind"),
+    [
+        ({"action": "scroll", "view": "down"}, "swipe"),
+        ({"Action": "navigate_back"}, "system_button"),
+        ({"action": "input_text", "text": 7}, "type"),
+    ],
+)
+def test_an_answer_and_a_history_may_say_whatever_a_step_log_may(said, kind):
+    given = Guard(lambda seen: said)(Observation(settings(), "Read", history=[{"action": said}]))
+    assert given.action["action"] == kind
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 900), (900, 2)])
+def test_a_sliver_of_a_screenshot_has_nothing_at_the_tap(size):
+    screen = encode(Image.new("RGB", size))
+    guard = Guard(lambda seen: saying('I tap "Timer".', (0, 0)), look_again=lambda: screen)
+    given = guard(Observation(screen, "Time it", history=[{"action": click(0, 0).to_json(), "screenshot": screen}]))
+    assert given.action == BACK.to_json()
 
 
 def test_it_goes_back_or_asks_with_its_reason(tap):
@@ -123,10 +285,9 @@ def test_a_repeat_on_an_unchanged_screen_is_stopped_whatever_the_clock_or_the_fo
     lossy = io.BytesIO()
     Image.open(io.BytesIO(A)).save(lossy, "JPEG", quality=80)
     for same in (A, page("8", clock="9:42"), lossy.getvalue()):
-        assert last_of((A, PLUS), (same, click(703, 898).to_json())) == ("repeat", BACK.to_json())
-    assert last_of((A, SWIPE), (A, None), (A, SWIPE)) == ("repeat", BACK.to_json())
-    assert last_of((A, BACK.to_json()), (A, BACK.to_json())) == ("repeat", GIVE_UP)
-    assert last_of(*[(A, WAIT)] * 6)[0] == "repeat"
+        assert last_of(*[(A, PLUS)] * 3, (same, click(703, 898).to_json())) == ("repeat", BACK.to_json())
+    assert last_of(*[(A, SWIPE)] * 3, (A, None), (A, SWIPE)) == ("repeat", BACK.to_json())
+    assert last_of(*[(A, BACK.to_json())] * 4) == ("repeat", GIVE_UP)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +296,10 @@ def test_a_repeat_on_an_unchanged_screen_is_stopped_whatever_the_clock_or_the_fo
         [(A, PLUS), (B, PLUS), (C, PLUS)],
         [(A, SWIPE), (B, SWIPE), (C, SWIPE)],
         [(A, PLUS), (A, OTHER)],
-        [(A, WAIT)] * 5,
+        [(A, PLUS)] * 3,  # a Retry, or a shutter
+        [(A, WAIT)] * 9,
+        [(A, {"action": "key", "text": "volume_up"})] * 9,
+        [(A, {"action": "ask_user", "text": "Code?"})] * 9,
         [(A, PLUS), (B, BACK.to_json()), (A, PLUS)],  # a second look
         [(A, PLUS), (B, BACK.to_json()), (C, PLUS), (B, BACK.to_json())],  # the first visit changed something
         [(None, PLUS), (A, PLUS)],
@@ -145,9 +309,9 @@ def test_honest_repeats_pass(steps):
     assert last_of(*steps)[1] == steps[-1][1]
 
 
-@pytest.mark.parametrize("leave", [BACK.to_json(), HOME.to_json(), OTHER])
-def test_leaving_and_returning_in_a_loop_ends_the_task(leave):
-    assert last_of((A, PLUS), (B, leave), (A, PLUS), (B, leave)) == ("loop", GIVE_UP)
+@pytest.mark.parametrize(("leave", "rounds"), [(BACK.to_json(), 2), (HOME.to_json(), 2), (OTHER, 4)])
+def test_leaving_and_returning_in_a_loop_ends_the_task(leave, rounds):
+    assert last_of(*[(A, PLUS), (B, leave)] * rounds) == ("loop", GIVE_UP)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +324,7 @@ def test_a_function_may_return_an_answer_an_action_nothing_or_text(returned, act
 
 def test_one_guard_serves_many_tasks_and_threads():
     guard, screen = Guard(lambda seen: SWIPE), encode(drawn())
-    fresh, stuck = ([{"screenshot": screen, "action": SWIPE}] * count for count in (0, 1))
+    fresh, stuck = ([{"screenshot": screen, "action": SWIPE}] * count for count in (0, 3))
     with ThreadPoolExecutor(4) as pool:
         given = pool.map(lambda history: guard(Observation(screen, "Read", history=history)), [fresh, stuck] * 10)
     assert [answer.action for answer in given] == [SWIPE, BACK.to_json()] * 10
@@ -170,7 +334,7 @@ def test_one_guard_serves_many_tasks_and_threads():
 def test_bad_input_is_named():
     with pytest.raises(InputError, match="load_agent"):
         Guard("models:/agent@champion")
-    with pytest.raises(InputError, match="'back' or 'ask'"):
+    with pytest.raises(InputError, match="'back', 'ask'"):
         Guard(print, on_stop="Home")
     with pytest.raises(InputError, match="each element"):
         Guard(lambda seen: WAIT)(Observation(settings(), "Wait", elements=[{"bounds": "[0,0][9,9]"}]))

@@ -61,5 +61,5 @@ def test_the_agent_is_asked_again_only_where_the_guard_has_changed_its_way():
     guarded = record.pop("guarded")
     assert [record] == expected
     assert both[: len(alone)] == alone
-    assert [answer["action"] for answer in guarded["answers"][1:3]] == [TAP.to_json(), BACK.to_json()]
-    assert len(both) - len(alone) == len(guarded["answers"]) - 3 > 0
+    assert [answer["action"] for answer in guarded["answers"][1:2]] == [BACK.to_json()]
+    assert len(both) - len(alone) == len(guarded["answers"]) - 2 > 0

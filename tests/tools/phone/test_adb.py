@@ -178,3 +178,13 @@ def test_a_pulled_cable_is_told_as_such(android, phone):
     for _ in ("during a command", "before one"):
         with pytest.raises(TransientError, match=f"lost the device {android.serial}.*cable"):
             phone.screenshot()
+
+
+def test_a_foldable_gives_the_display_that_takes_the_taps(plug):
+    android = plug()
+    android.faults = {"folded"}
+    phone = AdbPhone(open_shell(None))
+    assert decode(phone.screenshot()) == decode(android.demo.screenshot())
+    android.faults = {"secure", "lit cover"}
+    with pytest.raises(HiddenScreenError, match="black"):
+        phone.screenshot()

@@ -1,6 +1,7 @@
 """`capture`, through a real adb server."""
 
 import json
+import subprocess
 from collections import Counter
 from types import SimpleNamespace
 
@@ -10,7 +11,9 @@ from faithful_agent.core.actions import HOME, Action
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store.screenshots import decode
+from faithful_agent.data.demo.device import DemoPhone
 from faithful_agent.data.hierarchy import parse_hierarchy
+from faithful_agent.tools.phone.capture import Capture
 
 
 @pytest.fixture
@@ -142,3 +145,15 @@ def test_a_folder_that_would_be_no_source_of_screens_is_refused(plug, command, t
     for folder, message in {"logs": "holds a log", "logs/steps.jsonl": "is a file"}.items():
         code, _, error = command("capture", folder)
         assert (code, message in error) == (2, True)
+
+
+@pytest.mark.parametrize("holds_a_file", [False, True])
+def test_git_takes_no_screen_and_still_sees_the_users_own_files(tmp_path, holds_a_file):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    (folder := tmp_path / "screens").mkdir()
+    if holds_a_file:
+        (folder / "notes.md").write_text("Mine")
+    Capture(folder).run(DemoPhone(), 1)
+    listed = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], cwd=tmp_path, text=True)
+    assert list(folder.rglob("*.png"))
+    assert set(listed.split()) - {"screens/.gitignore"} == ({"screens/notes.md"} if holds_a_file else set())

@@ -4,13 +4,17 @@ import io
 import json
 import os
 import select
+import subprocess
 import sys
+from itertools import cycle
 from types import SimpleNamespace
 
 import pytest
+from PIL import Image, ImageDraw
 
 from faithful_agent import Answer
 from faithful_agent.core.actions import HOME, Action
+from faithful_agent.core.store.screenshots import encode
 from faithful_agent.tools.phone import drive as driving
 from faithful_agent.tools.phone.terminal import agrees
 from tests.adb import SHELL_SYNTAX
@@ -104,8 +108,8 @@ def test_a_blind_tap_never_reaches_the_phone(plug, drive):
 
 def test_the_guard_may_ask_and_the_reply_reaches_the_agent_and_the_log(plug, drive, command):
     android = plug()
-    run = drive(BACK, BACK, DONE, keys="use Mail\ny\n", flags=("--yes", "--on-stop", "ask"))
-    assert (len(android.inputs), run.actions[1]["action"], "changed nothing" in run.out) == (1, "ask_user", True)
+    run = drive(*[BACK] * 4, DONE, keys="use Mail\ny\n", flags=("--yes", "--on-stop", "ask"))
+    assert (len(android.inputs), run.actions[3]["action"], "changed nothing" in run.out) == (3, "ask_user", True)
     assert run.seen[-1].goal.endswith("the user said: use Mail)")
     assert command("ingest", "drives", "--out", "checked")[0] == 0
     goals = [json.loads(line)["goal"] for line in command("steps", "checked")[1].splitlines()]
@@ -205,6 +209,33 @@ def test_a_page_that_arrives_during_the_dump_has_its_hierarchy_and_is_watched_fo
     android.before_call = lambda call: call[0] == "uiautomator" and arriving and android.demo.perform(arriving.pop())
     run = drive(lambda _: android.demo.perform(HOME) or action, DONE)
     assert (run.seen[0].app, android.inputs, run.actions) == ("com.example.music", [], [DONE])
+
+
+def test_a_video_elsewhere_neither_hides_a_change_at_the_tap_nor_stops_it():
+    def frame(shade, label):
+        image = Image.new("RGB", (360, 640), "white")
+        image.paste((shade,) * 3, (0, 400, 360, 600))
+        ImageDraw.Draw(image).text((160, 195), label, "black")
+        return encode(image)
+
+    for label, taps in (("Play", 1), ("Buy now", 0)):
+        shades, state, taken = cycle((40, 120, 200)), ["Play"], []
+        phone = SimpleNamespace(hierarchy=lambda: None, perform=taken.append)
+        phone.screenshot = lambda shades=shades, state=state: frame(next(shades), state[-1])
+
+        def agent(_, state=state, label=label):
+            state.append(label)
+            return Answer(action=FIRST_ROW)
+
+        episode = SimpleNamespace(add=lambda *_, **__: None)
+        driving.Drive("Play", phone, agent, 1, confirms=False, on_stop="back", cache=None)._steps(episode)
+        assert len(taken) == taps
+
+
+def test_git_takes_nothing_that_was_recorded(drive, tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    assert drive(MUSIC, DONE, flags=("--yes", "--device", "demo")).log
+    assert not subprocess.check_output(["git", "status", "--porcelain", "drives"], cwd=tmp_path)
 
 
 def test_a_pulled_cable_leaves_the_steps_so_far_as_a_failure(plug, drive):

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+from faithful_agent.core import spellings
 from faithful_agent.core.actions import BACK, HOME, OPPOSITE, Action
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.store.text import READ_ERRORS, open_text
 from faithful_agent.core.text import words
-from faithful_agent.data import spellings
 from faithful_agent.data.listing import PICTURES
 from faithful_agent.data.recording import (
     Found,

@@ -12,12 +12,12 @@ from pathlib import Path
 from pydantic import ConfigDict
 from pydantic.alias_generators import to_camel
 
+from faithful_agent.core import spellings
 from faithful_agent.core.actions import Action
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Point, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element
-from faithful_agent.data import spellings
 from faithful_agent.data.frames import scaled
 from faithful_agent.data.mobilerun_turns import Deed, Done, Event, Model, Turn, reports_success, turns_of
 from faithful_agent.data.passwords import PasswordField, names_a_password

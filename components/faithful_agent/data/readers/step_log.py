@@ -6,11 +6,11 @@ from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
 from typing import Any
 
+from faithful_agent.core import spellings
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.steps import Element, Step
 from faithful_agent.core.store.dataset import grouped
-from faithful_agent.data import spellings
 from faithful_agent.data.frames import Scale, plain_scale
 from faithful_agent.data.hierarchy import Hierarchy, parse_hierarchy
 from faithful_agent.data.listing import OTHER_LOGS

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from faithful_agent.core.actions import ParsedAnswer
-from faithful_agent.core.agent import Earlier, Question, Screen
+from faithful_agent.core.agent import Earlier, Question, Screenshot
 from faithful_agent.core.elements import labels_in
 from faithful_agent.core.parallel import on_all_cores
 from faithful_agent.core.progress import track
@@ -39,14 +39,14 @@ def questions_of(steps: Sequence[Step], stored: Screenshots) -> dict[str, Questi
 
 def unseen(question: Question, blank: Step, blanks: Screenshots) -> Question:
     """The same with every screenshot blank, and no elements."""
-    screen = Screen(blank.screenshot, blank.size, lambda: encode(blanks.image(blank.screenshot)))
+    screen = Screenshot(blank.screenshot, blank.size, lambda: encode(blanks.image(blank.screenshot)))
     earlier = tuple(replace(each, screen=each.screen and screen) for each in question.earlier)
     return replace(Question.of(blank, blanks), app=question.app, earlier=earlier)
 
 
 def _as_earlier(step: Step, stored: Screenshots) -> Earlier:
     labels = labels_in(step.target, step.elements) if step.target else []
-    screen = Screen(step.screenshot, step.size, partial(_content, stored, step.screenshot))
+    screen = Screenshot(step.screenshot, step.size, partial(_content, stored, step.screenshot))
     return Earlier(screen, step.app, label=next(iter(labels), None))
 
 

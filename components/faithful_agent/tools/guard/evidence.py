@@ -1,167 +1,386 @@
-"""Whether a screen shows a name at a tap. The picture decides; elements only tell where controls and icons are."""
+"""What is at a tap, and whether anything that the agent said refers to it.
+
+The picture decides. Elements only tell where controls are, since a hierarchy still lists what is covered.
+"""
 
 import re
 from collections.abc import Sequence
-from functools import reduce
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import product
+from pathlib import Path
 from typing import Literal
 
-import numpy as np
 from PIL import Image
 
-from faithful_agent.core.elements import element_at
-from faithful_agent.core.geometry import Box, Point, Size, square
-from faithful_agent.core.ocr import NEAR_MATCH, can_read, likeness_within
+from faithful_agent.core.aims import Aim, tapped_phrases
+from faithful_agent.core.drawing import Drawing, drawing_at, is_row_empty
+from faithful_agent.core.elements import ICON_WORDS, element_at, labels_in
+from faithful_agent.core.geometry import Box, Point, Size
+from faithful_agent.core.ocr import Page, can_read
 from faithful_agent.core.steps import Element
-from faithful_agent.core.text import words
-from faithful_agent.tools.guard.names import Name
+from faithful_agent.core.text import mentions, words
+from faithful_agent.tools.guard import labels
 
-Finding = Literal["confirmed", "unchecked", "absent", "elsewhere"]
+Finding = tuple[Literal["confirmed", "unchecked", "absent", "elsewhere", "blank"], str]  # with the reason
 
 # Shares of the screen's shorter side.
 _MARGIN = 0.015  # around a line, within which a tap is on it
+_REACH = 0.04  # of a finger
 _HALF_ROW = 0.06  # from a tap to a line of the same row
 _HALF_FIELD = 0.15  # from a tap in one up to its heading
-_HALF_ICON, _HALF_PICTURE = 0.11, 0.3  # from a tap on one down to its caption
+_HALF_ICON, _HALF_PICTURE = 0.13, 0.3  # from a tap on one down to its caption
 
-_ICON_WORDS = {
-    *words("search find menu more options settings back up home close add new create edit delete remove clear share"),
-    *words("refresh play pause next previous send filter sort profile account favorite like cart call camera download"),
-    *["搜索", "菜单", "更多", "设置", "返回", "关闭", "添加", "编辑", "删除", "分享", "播放"],
-}
+_LARGER = 1.15  # a title, than the lines under it
+_TITLE_BAR = 0.15  # of the height
+_MOST_SEARCHED = 90  # the length of the lines that are read in search of a name, in their heights; it bounds the time
 
-
-def look_for(
-    name: Name, tap: Point, image: Image.Image, lines: Sequence[Element], elements: Sequence[Element]
-) -> tuple[Finding, str]:
-    """What the screen says of the name, and why. `lines` are OCR's."""
-    size, label = Size(*image.size), f'"{name.text}"'
-    lines = [line for line in lines if sum(map(str.isalnum, line.text)) > 1]  # OCR takes some icons for one letter
-    under = [line for line in lines if line.box.grown(round(_MARGIN * min(size))).holds(tap)]
-    drawing = None if under else drawing_at(tap, image)
-    control = element_at(tap, elements, size)
-    near = under or _in_row(tap, lines, size) + _caption(tap, lines, size, is_drawn=drawing != "nothing")
-    blocks = [_block(line, lines) for line in near]
-    blocks.append([line for line in lines if control and line.box.mostly_in(control)])
-
-    if any(_says(block, name) for block in blocks):
-        return "confirmed", f"{label} is at the tap"
-    if not can_read(name.text):
-        return "unchecked", f"OCR cannot read the script of {label}"
-    if any(_is_part(line.text, name) for block in blocks for line in block):
-        return "unchecked", f"a part of {label} is at the tap"
-    if lines and _is_translated(name, under or lines):
-        return "unchecked", f"{label} is in another script than the screen"
-    if drawing == "nothing" and any(_says(_block(line, lines), name) for line in _heading(tap, lines, size)):
-        return "unchecked", f"{label} may be the heading of an empty field at the tap"
-    if drawing == "icon" or (drawing == "picture" and _may_name_a_picture(name, tap, elements)):
-        return "unchecked", f"{label} may be the name of an icon or a picture"
-    if other := next((block for line in lines if _says(block := _block(line, lines), name)), None):
-        x, y = next((line for line in other if _says([line], name)), other[0]).box.centre
-        return "elsewhere", f"{label} is at {x}, {y} and not at the tap"
-    return "absent", f"{label} is not on the screen"
+_SEARCH_BAR = re.compile(r"(?:\w+ )?search(?: \w+)?", re.IGNORECASE)  # it may show only its magnifier
+_RESULT = re.compile(r"\b(?:result|suggestion)|结果")
 
 
-def _says(block: Sequence[Element], name: Name) -> bool:
-    """Digits must agree, since they are all that tells "Alarm 1" from "Alarm 2"."""
-    text = " ".join(line.text for line in block)
-    has_digits = set(re.findall(r"\d+", name.text)) <= set(re.findall(r"\d+", text))
-    return has_digits and likeness_within(name.text, text) >= NEAR_MATCH
+@dataclass(frozen=True)
+class Said:
+    text: str  # all that may refer to what is tapped
+    aim: Aim
+    is_goal: bool = False  # the aim is the task's, and may lie several steps ahead
 
 
-def _is_part(text: str, name: Name) -> bool:
-    """A screen cuts a long label short, and an unquoted name may run on, as in "the Nike brand"."""
-    shown, named = "".join(words(text)), "".join(words(name.text))
-    if len(shown) > 3 and named.startswith(shown):
-        return True
-    if name.is_exact or re.search(r"\d", name.text):
+class Spot:
+    """A tap's surroundings. Each part is read when it is first needed."""
+
+    def __init__(self, tap: Point, image: Image.Image, elements: Sequence[Element], cache: Path | None) -> None:
+        self.tap, self.image, self.elements, self._cache = tap, image, elements, cache
+        self.size, self.unit = Size(*image.size), min(image.size)
+
+    @cached_property
+    def page(self) -> Page:
+        return Page(self.image, self._cache)
+
+    @cached_property
+    def drawing(self) -> Drawing:
+        """But for the words beside the tap."""
+        near = [box for box in self.page.boxes if box.grown(round(_REACH * self.unit)).holds(self.tap)]
+        return drawing_at(self.tap, self.image, [line.box for line in self._lettering(near)])
+
+    @cached_property
+    def _touched(self) -> list[Box]:
+        """Of two lines within reach, one that holds the tap itself."""
+        near = [box for box in self.page.boxes if box.grown(round(_MARGIN * self.unit)).holds(self.tap)]
+        return [box for box in near if box.holds(self.tap)] or near
+
+    def under(self, names: Sequence[str]) -> list[Element]:
+        """OCR takes some icons for one letter or digit."""
+        wants_a_number = any(name.isdigit() for name in names)
+        return [
+            line
+            for line in self.page.read(self._touched)
+            if _is_lettering(line)
+            or (wants_a_number and line.text.isdigit())
+            or any(labels.is_part(line.text, name, is_quoted=True) for name in names)
+        ]
+
+    @property
+    def is_illegible(self) -> bool:
+        return any(box.width > 2 * box.height and not self.page.read([box]) for box in self._touched)
+
+    @cached_property
+    def row(self) -> list[Element]:
+        """The lines that a tap beside them may mean: those at its height with no other in between."""
+        reach, x = _HALF_ROW * self.unit, self.tap.x
+        row = self._lettering([box for box in self.page.boxes if box.top - reach <= self.tap.y <= box.bottom + reach])
+
+        def is_screened(line: Element) -> bool:
+            way = line.box.union(Box(x, line.box.top, x, line.box.bottom))
+            return any(other.box.mostly_in(way) for other in row if other != line)
+
+        return [line for line in row if not is_screened(line)]
+
+    @cached_property
+    def caption(self) -> list[Element]:
+        """The first line below the tap. The middle of an icon may be plain, but then its caption is centred."""
+        (x, y), reach = self.tap, round(_HALF_ROW * self.unit)
+        depth = _HALF_ICON if self.drawing == "nothing" else _HALF_PICTURE
+        below = [
+            box for box in self.page.boxes if box.overlaps(Box(x - reach, y, x + reach, y + int(depth * self.unit)))
+        ]
+        first = sorted((box for box in below if box not in self._touched), key=lambda box: box.top)
+        first = first[: 2 if self.drawing == "picture" else 1]  # a tag may lie on the picture
+        return self._lettering([box for box in first if self.drawing != "nothing" or self.is_caption(box)])
+
+    def is_caption(self, box: Box) -> bool:
+        return (
+            abs(box.centre.x - self.tap.x) < 2 * _MARGIN * self.unit and box.top - self.tap.y < _HALF_ICON * self.unit
+        )
+
+    @cached_property
+    def heading(self) -> list[Element]:
+        """The last line above the tap, as a field has."""
+        above = (box for box in self.page.boxes if 0 < self.tap.y - box.bottom <= _HALF_FIELD * self.unit)
+        return self._lettering(sorted(above, key=lambda box: box.bottom)[-1:])
+
+    def block(self, line: Element) -> list[Element]:
+        """A line with those that touch it: a wrapped label, a title with its subtitle, or words that OCR has parted."""
+        boxes = [line.box]
+        for _ in range(2):
+            span = reduce(Box.union, boxes).grown(line.box.height // 2)
+            boxes = [box for box in self.page.boxes if box.overlaps(span)]
+        return self.page.read(boxes)
+
+    def control(self, under: Sequence[Element]) -> list[Element]:
+        """The lines of the tapped element. One beside the tapped line may be another button in a merged node."""
+        control = element_at(self.tap, self.elements, self.size)
+        inside = (box for box in self.page.boxes if control and box.mostly_in(control))
+        return self.page.read(box for box in inside if not any(_are_level(box, line.box) for line in under))
+
+    def title_of(self, value: Element) -> list[Element]:
+        """A setting's row may show its value at the right, as in "Wi-Fi ... On"."""
+        if value.box.right < 0.8 * self.size.width or labels.command(value.text) is not None:
+            return []
+        level = self._lettering([box for box in self.page.boxes if box != value.box and _are_level(box, value.box)])
+        is_title = len(level) == 1 and level[0].box.left < 0.2 * self.size.width
+        return level if is_title and labels.command(level[0].text) is None else []
+
+    def titles_over(self, line: Element) -> list[Element]:
+        """The larger lines not far above a line and its block, as on a card."""
+        height, top = max(each.box.height for each in self.block(line) or [line]), line.box.top
+        above = (box for box in self.page.boxes if 0 < top - box.bottom < _HALF_PICTURE * self.unit)
+        return self._lettering([box for box in above if box.height > _LARGER * height])
+
+    def find(self, name: str) -> list[Element]:
+        """The lines that say it, wherever they are, best first. Those that are shaped most like it are read."""
+        length = sum(1 if char >= "\u3040" else 0.42 for char in name) + 0.5  # in heights
+        shapes = {box: box.width / box.height for box in self.page.boxes}
+        chosen, left = [], float(_MOST_SEARCHED)
+        for box in sorted(shapes, key=lambda box: max(shapes[box] / length, length / shapes[box])):
+            if (left := left - shapes[box] - 1) >= 0:
+                chosen.append(box)
+        found = [line for line in self.page.read(chosen) if labels.says(line.text, name)]
+        return sorted(found, key=lambda line: not labels.is_just(line.text, name))
+
+    @property
+    def is_in_a_field(self) -> bool:
+        """Whether an element says that this plain place takes taps: it has no label, or is large and has one."""
+        holding = [each for each in self.elements if each.box.holds(self.tap)]
+        field = min(holding, key=lambda each: each.box.area, default=None)
+        if not field or not field.clickable:
+            return False
+        return len(labels_in(field.box, self.elements)) <= int(field.box.height > 2 * _HALF_FIELD * self.unit)
+
+    def _lettering(self, boxes: Sequence[Box]) -> list[Element]:
+        return list(filter(_is_lettering, self.page.read(boxes)))
+
+
+def _is_lettering(line: Element) -> bool:
+    return sum(map(str.isalnum, line.text)) > 1
+
+
+def _may_be_a_logo(line: Element) -> bool:
+    return line.text.isupper() and line.text.isalpha() and labels.command(line.text) is None
+
+
+def _are_level(first: Box, second: Box) -> bool:
+    return first.top <= second.centre.y <= first.bottom
+
+
+def look_at(spot: Spot, said: Said) -> Finding:
+    aim = said.aim
+    under = spot.under(aim.names)
+    if opposed := _opposed(under, aim):
+        return _missed(spot, aim, f', which is on "{opposed.text}"')
+    lines = under or spot.row + spot.caption
+    if any(map(_may_be_a_logo, under)):
+        lines = under + [line for line in spot.caption if not line.text.isupper()]
+    if found := _named(spot, said, under, lines):
+        return found
+    if not under and spot.drawing == "nothing" and not lines and is_row_empty(spot.tap, spot.image):
+        return _on_nothing(spot, said)
+    if spot.is_illegible or not all(map(can_read, aim.names)):
+        return "unchecked", "OCR cannot read the words in question"
+    if aim.names and lines and _is_translated(aim.names[0], lines):
+        return "unchecked", f'"{aim.names[0]}" is in another script than the screen'
+    if under:
+        return _on_words(spot, said, under)
+    return _beside_words(spot, said, lines) if spot.drawing == "nothing" else _on_a_drawing(spot, said)
+
+
+def _opposed(under: Sequence[Element], aim: Aim) -> Element | None:
+    """A tapped line that is a name's opposite, or another command than the one that is named."""
+    if any(labels.says(line.text, name) for line in under for name in aim.names):
+        return None
+    for line, name in product(under, (name for name in aim.names if name in aim.phrase)):
+        differs = aim.certainty == "sure" and len({labels.command(line.text), labels.command(name)} - {None}) == 2
+        if (differs or labels.opposes(line.text, name)) and not mentions(aim.phrase.replace(name, " "), line.text):
+            return line
+    return None
+
+
+def _named(spot: Spot, said: Said, under: Sequence[Element], lines: Sequence[Element]) -> Finding | None:
+    """What follows if a name, or a part of one, is at the tap."""
+    aim = said.aim
+    for name in aim.names:
+        if any(labels.is_just(line.text, name) for line in lines):
+            return "confirmed", f'"{name}" is at the tap'
+    if not aim.names:
+        return None
+    blocks = [*map(spot.block, lines), spot.control(under), *map(spot.title_of, under)]
+    own = [line for block in blocks for line in block]
+    texts = [*(line.text for line in own), *(" ".join(line.text for line in block) for block in blocks)]
+    for name in aim.names:
+        is_whole = any(labels.says(text, name) for text in texts)
+        if is_whole or any(labels.is_part(line.text, name, aim.is_quoted) for line in own):
+            is_exact = any(labels.is_just(text, name) for text in texts)
+            if not is_exact and (other := _better_match(spot, aim, name)):
+                return _elsewhere(name, other)
+            return (
+                ("confirmed", f'"{name}" is at the tap') if is_whole else ("unchecked", f'a part of "{name}" is there')
+            )
+    return None
+
+
+def _better_match(spot: Spot, aim: Aim, name: str) -> Element | None:
+    """As "Save" is for a tap on "Save as". An unquoted name may run on, and a query stands over all its results."""
+    is_command = labels.command(name) is not None and aim.phrase.removesuffix(" button") == name
+    if aim.certainty != "sure" or not (aim.is_quoted or is_command) or _RESULT.search(aim.phrase):
+        return None
+    return _exactly(spot, name) if labels.command(name) is not None or len(spot.find(name)) <= 2 else None
+
+
+def _on_words(spot: Spot, said: Said, under: Sequence[Element]) -> Finding:
+    """The tap is on words that are not the name."""
+    aim, shown = said.aim, under[0].text
+    block = [line.text for line in spot.block(under[0]) if _is_lettering(line)] or [shown]
+    is_mentioned = any(labels.is_mentioned(text, said.text) for text in block)
+    passed: Finding = ("confirmed", f'"{shown}" is at the tap') if is_mentioned else _unchecked(aim)
+    phrases = [aim.phrase] if aim.certainty == "sure" else [aim.phrase, *tapped_phrases(said.text)]
+    if any(labels.is_mentioned(text, phrase) for text in block for phrase in phrases):
+        return passed
+    if aim.kind == "field" and any(labels.says(line.text, name) for line in spot.heading for name in aim.names):
+        return "confirmed", f'"{aim.names[0]}" heads the field at the tap'
+    is_strange = any(map(labels.is_sentence, block)) and not is_mentioned
+    is_strange = is_strange and not any(labels.shares_a_word(text, aim.phrase) for text in block)
+    is_amid = under[0].box.left + under[0].box.height < spot.tap.x < under[0].box.right - under[0].box.height
+    if aim.kind == "place" or (not aim.names and not (aim.kind == "icon" and is_strange and is_amid)):
+        return passed
+    if not aim.names:
+        return "absent", f'the tap is on "{shown}", and not on an icon'
+
+    name, on = aim.names[0], f', which is on "{shown}"'
+    if said.is_goal:
+        return _short_of_the_goal(spot, said, block)
+    if aim.certainty == "guess":
+        return _missed(spot, aim, on) if is_strange and not any(map(spot.find, aim.names)) else passed
+    is_command = labels.command(shown) is not None or labels.command(name) is not None
+    if not is_command and any(labels.is_just(line.text, name) for line in spot.titles_over(under[0])):
+        return "unchecked", f'"{name}" may be the title of a card at the tap'
+    if aim.kind != "field" and (other := _exactly(spot, name)):
+        return _elsewhere(name, other, on)
+    if labels.command(shown) is not None and labels.command(shown) == labels.command(name):
+        return "unchecked", f'"{shown}" may be what "{name}" means'
+    if aim.kind != "label":  # a field shows its content, and an icon may bear letters
+        return _missed(spot, aim, on) if is_strange else passed
+    may_be_a_step = aim.certainty == "likely" and (is_mentioned or labels.command(shown) is not None)
+    return passed if may_be_a_step else _missed(spot, aim, on)
+
+
+def _on_nothing(spot: Spot, said: Said) -> Finding:
+    """Nothing is drawn at the tap's height."""
+    aim = said.aim
+    if aim.kind == "place" or spot.is_in_a_field or _has_heading(spot, aim):
+        return "unchecked", "an empty field may be at the tap"
+    return _missed(spot, aim) if aim.names and aim.certainty != "guess" else ("blank", "nothing is drawn at the tap")
+
+
+def _beside_words(spot: Spot, said: Said, lines: Sequence[Element]) -> Finding:
+    """Nothing is at the tap itself, but it may be in the plain part of a row or a field."""
+    aim = said.aim
+    block = [each.text for line in lines for each in spot.block(line) if _is_lettering(each)]
+    is_field = (aim.kind == "field" and not aim.is_quoted) or any(map(_SEARCH_BAR.fullmatch, aim.names))
+    if aim.kind == "place" or _has_heading(spot, aim) or (is_field and not block):
+        return "unchecked", "an empty field may be at the tap"
+    is_mentioned = any(labels.is_mentioned(text, said.text) for text in block)
+    if any(labels.is_mentioned(text, aim.phrase) for text in block) and aim.kind != "icon" and aim.certainty != "sure":
+        return "confirmed", "words that the agent names are beside the tap"
+    if said.is_goal:
+        return _short_of_the_goal(spot, said, block) if block else _missed(spot, aim)
+    if aim.kind == "icon" and not aim.names:
+        return "blank", "no icon is drawn at the tap"
+    if not aim.names or (aim.certainty == "likely" and is_mentioned and aim.kind != "icon"):
+        return _unchecked(aim)
+    if aim.certainty == "guess":
+        is_meant = is_mentioned or any(labels.shares_a_word(text, aim.phrase) for text in block)
+        return _unchecked(aim) if is_meant or any(map(spot.find, aim.names)) else _missed(spot, aim)
+    return _missed(spot, aim)
+
+
+def _on_a_drawing(spot: Spot, said: Said) -> Finding:
+    """An icon may go by any name, unless its caption gives another."""
+    aim = said.aim
+    for line in spot.caption:
+        if labels.is_mentioned(line.text, aim.phrase or said.text):
+            return "confirmed", f'"{line.text}" is at the tap'
+    if not aim.names or (aim.certainty == "guess" and not said.is_goal):
+        return _unchecked(aim)
+    name = aim.names[0]
+    is_icons_name = not ICON_WORDS.isdisjoint([name, *words(name)])
+    for line in spot.caption:
+        if spot.is_caption(line.box) and not said.is_goal and (other := _exactly(spot, name)):
+            return _elsewhere(name, other, f', which is on "{line.text}"')
+    is_described = any(
+        each.box.holds(spot.tap) and labels.says(each.text, name) and each.box.width <= 2 * each.box.height
+        for each in spot.elements
+    )
+    may_be_drawn = aim.kind != "label" or aim.certainty == "likely" or mentions(aim.phrase, "app")
+    if spot.drawing == "icon" or may_be_drawn or is_icons_name or is_described or (said.is_goal and spot.row):
+        return "unchecked", f'"{name}" may be the name of an icon or a picture'
+    return _missed(spot, aim)
+
+
+def _short_of_the_goal(spot: Spot, said: Said, block: Sequence[str]) -> Finding:
+    """Other words may lead there, or close a dialog. They are wrong only while the goal's own label is in view."""
+    if any(labels.is_mentioned(text, said.text) or labels.command(text) is not None for text in block):
+        return _unchecked(said.aim)
+    name = said.aim.names[0]
+    return _elsewhere(name, other) if (other := _exactly(spot, name)) else _unchecked(said.aim)
+
+
+def _has_heading(spot: Spot, aim: Aim) -> bool:
+    if any(_are_level(line.box, Box(*spot.tap, *spot.tap)) for line in spot.row):
         return False
-    return any(len(word) > 2 and likeness_within(word, text) >= NEAR_MATCH for word in words(name.text))
+    lines = [each for line in spot.heading for each in spot.block(line)]
+    if aim.kind == "field" and not aim.is_quoted:
+        return any(labels.shares_a_word(line.text, aim.phrase) for line in lines)
+    return any(labels.says(line.text, name) for line in lines for name in aim.names)
 
 
-def _is_translated(name: Name, lines: Sequence[Element]) -> bool:
+def _is_translated(name: str, lines: Sequence[Element]) -> bool:
     """An agent that thinks in English may call 设置 "Settings"."""
 
     def is_cjk(text: str) -> bool:
         return any(char.isalpha() and char >= "\u3040" for char in text)
 
-    return 2 * sum(is_cjk(line.text) != is_cjk(name.text) for line in lines) > len(lines)
+    return 2 * sum(is_cjk(line.text) != is_cjk(name) for line in lines) > len(lines)
 
 
-def _may_name_a_picture(name: Name, tap: Point, elements: Sequence[Element]) -> bool:
-    """An icon may lie on a photograph. A wide element's text is lettering, which OCR would read if it were in view."""
-    described = (each for each in elements if each.box.holds(tap) and _says([each], name))
-    if any(max(each.box.width, each.box.height) <= 2 * min(each.box.width, each.box.height) for each in described):
-        return True
-    return not _ICON_WORDS.isdisjoint([name.text, *words(name.text)])
+def _exactly(spot: Spot, name: str) -> Element | None:
+    """A line that is just the name. A page's title and a typed query are no controls."""
+    for line in spot.find(name):
+        is_title = line.box.bottom < _TITLE_BAR * spot.size.height and line.box.left < spot.size.width / 2
+        if labels.is_just(line.text, name) and not is_title:
+            return line
+    return None
 
 
-def _in_row(tap: Point, lines: Sequence[Element], size: Size) -> list[Element]:
-    """The lines that a tap beside them may mean: those at its height with no other in between."""
-    reach = _HALF_ROW * min(size)
-    row = [line for line in lines if line.box.top - reach <= tap.y <= line.box.bottom + reach]
-
-    def is_screened(line: Element) -> bool:
-        way = line.box.union(Box(tap.x, line.box.top, tap.x, line.box.bottom))
-        return any(other.box.mostly_in(way) for other in row if other != line)
-
-    return [line for line in row if not is_screened(line)]
+def _elsewhere(name: str, line: Element, on: str = "") -> Finding:
+    return "elsewhere", f'"{name}" is at {line.box.centre.x}, {line.box.centre.y} and not at the tap{on}'
 
 
-def _caption(tap: Point, lines: Sequence[Element], size: Size, is_drawn: bool) -> list[Element]:
-    """The first line below the tap. The middle of an icon may be plain."""
-    reach = round(_HALF_ROW * min(size))
-    below = Box(
-        tap.x - reach, tap.y, tap.x + reach, tap.y + round((_HALF_PICTURE if is_drawn else _HALF_ICON) * min(size))
-    )
-    return sorted((line for line in lines if line.box.overlaps(below)), key=lambda line: line.box.top)[:1]
+def _missed(spot: Spot, aim: Aim, on: str = "") -> Finding:
+    name = aim.names[0]
+    if found := spot.find(name):
+        return _elsewhere(name, found[0], on)
+    return "absent", f'"{name}" is not on the screen' + on.replace(", which is", ", and the tap is")
 
 
-def _heading(tap: Point, lines: Sequence[Element], size: Size) -> list[Element]:
-    """The last line above a tap that has none at its own height."""
-    if any(line.box.top <= tap.y <= line.box.bottom for line in lines):
-        return []
-    above = (line for line in lines if 0 < tap.y - line.box.bottom <= _HALF_FIELD * min(size))
-    return sorted(above, key=lambda line: line.box.bottom)[-1:]
-
-
-def _block(line: Element, lines: Sequence[Element]) -> list[Element]:
-    """A line with those that touch it: a wrapped label, a title with its subtitle, or words that OCR has parted."""
-    block = [line]
-    for _ in range(2):
-        span = reduce(Box.union, (each.box for each in block)).grown(line.box.height // 2)
-        block = [each for each in lines if each.box.overlaps(span)]
-    return block
-
-
-# What is drawn at a tap where OCR reads nothing. An icon may go by any name, and an empty place by none.
-
-Drawing = Literal["nothing", "icon", "picture"]
-
-# Lengths are shares of the screen's shorter side, which is about 400 dp.
-_REACH = 0.04  # from a tap to the icon that it means
-_GAP = 0.012  # between the strokes of one icon
-_LARGEST_ICON = 0.2
-_EDGE = 24  # of 255, between neighbouring pixels; shadows, gradients and JPEG's noise stay below it
-
-
-def drawing_at(tap: Point, image: Image.Image) -> Drawing:
-    """A box grows from the tap until it has plain ground all round. An icon is what ends up small."""
-    unit = min(image.size)
-    window = square(tap, 2 * (_LARGEST_ICON + _REACH) * unit).intersection(Size(*image.size).box)
-    pixels = np.asarray(image.crop(window), dtype=np.int16)
-    steps = (np.diff(pixels, axis=axis, prepend=pixels.take([0], axis)) for axis in (0, 1))
-    edges = np.any([np.abs(step).max(axis=2) > _EDGE for step in steps], axis=0)
-
-    def drawn_in(box: Box) -> Box | None:
-        left, top = max(box.left, 0), max(box.top, 0)
-        rows, columns = np.nonzero(edges[top : box.bottom, left : box.right])
-        if not len(rows):
-            return None
-        return Box(left + columns.min(), top + rows.min(), left + columns.max() + 1, top + rows.max() + 1)
-
-    drawn = drawn_in(square(Point(tap.x - window.left, tap.y - window.top), 2 * _REACH * unit))
-    if drawn is None:
-        return "nothing"
-    while (grown := drawn_in(drawn.grown(max(round(_GAP * unit), 1)))) and grown != drawn:
-        drawn = grown
-    return "icon" if max(drawn.width, drawn.height) <= _LARGEST_ICON * unit else "picture"
+def _unchecked(aim: Aim) -> Finding:
+    return "unchecked", "the screen cannot tell" if aim.names else "no label is named for this tap"

@@ -3,6 +3,7 @@
 adbutils' own methods for this hide failures: they give a black picture for a refused screenshot, and ignore exit codes.
 """
 
+import math
 import os
 import re
 import shlex
@@ -10,8 +11,9 @@ import socket
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from operator import truediv
 
 from adbutils import AdbClient, AdbConnection, AdbDevice, AdbError
 
@@ -28,6 +30,19 @@ _REMEDIES = {
     "unauthorized": "has not authorised this computer; unlock it, and allow USB debugging in the dialog that it shows",
     "no": "may not be opened by this user; add a udev rule for it, or join the group plugdev",  # "no permissions"
 }
+_COMPONENT = re.compile(r"(?m)^([\w.]+)/[\w.$]+$")
+_SHORTEST_PART = 4  # letters; "clock" may stand for "deskclock", but "one" not for "phone"
+_SETTLING = 0.7  # seconds in which the animation that follows an action ends
+_LONGEST_PAUSE = 30  # seconds that an agent may wait or hold a press
+_SWIPE_MS, _DRAG_MS = 400, 1500
+_BARS = 0.07  # of the longer side; the system's bars still show around a secure window
+_BUTTONS = {"Back": "BACK", "Home": "HOME", "Menu": "MENU", "Enter": "ENTER", "Recents": "APP_SWITCH"}
+_LAUNCHER_INTENT = ("-a", "android.intent.action.MAIN", "-c", "android.intent.category.LAUNCHER")
+_AS_FROM_THE_LAUNCHER = "0x10200000"  # the flags NEW_TASK and RESET_TASK_IF_NEEDED
+_UNTYPABLE = re.compile(r"[^ -~\n]")
+# `input text` reads %s as a space and has no escape for it, so a piece ends after a %. A line of adb has a limit.
+_PIECE = re.compile(r"\n|[^%\n]{0,200}%|[^%\n]{1,200}")
+_DISPLAY = re.compile(r"(?m)^Display (\d+) \(HWC display")
 
 
 @dataclass(frozen=True)
@@ -99,14 +114,8 @@ def _connected(serial: str) -> Iterator[None]:
         raise TransientError(f"lost the device {serial} ({cause}); check its cable, and `adb devices`") from None
 
 
-# Which installed app a name means. Android's shell lists packages, and not the names under their icons.
-
-_COMPONENT = re.compile(r"(?m)^([\w.]+)/[\w.$]+$")
-_SHORTEST_PART = 4  # letters; "clock" may stand for "deskclock", but "one" not for "phone"
-
-
 def component_named(name: str, listing: str) -> str:
-    """`listing` has a line `package/activity` for each icon of the launcher."""
+    """Which app a name means. `listing` has a line `package/activity` for each icon, and not the name under it."""
     components = {found[1]: found[0] for found in reversed(list(_COMPONENT.finditer(listing)))}
     asked = "".join(name_words(name))
     spelt = {package: name_words(package) for package in components}
@@ -123,35 +132,38 @@ def component_named(name: str, listing: str) -> str:
     raise CannotPerformError(f"no app on the phone has a package that is named like {name!r}")
 
 
-_SETTLING = 0.7  # seconds in which the animation that follows an action ends
-_LONGEST_PAUSE = 30  # seconds that an agent may wait or hold a press
-_SWIPE_MS, _DRAG_MS = 400, 1500
-_BARS = 0.07  # of the longer side; the system's bars still show around a secure window
-_BUTTONS = {"Back": "BACK", "Home": "HOME", "Menu": "MENU", "Enter": "ENTER", "Recents": "APP_SWITCH"}
-_LAUNCHER_INTENT = ("-a", "android.intent.action.MAIN", "-c", "android.intent.category.LAUNCHER")
-_AS_FROM_THE_LAUNCHER = "0x10200000"  # the flags NEW_TASK and RESET_TASK_IF_NEEDED
-_UNTYPABLE = re.compile(r"[^ -~\n]")
-# `input text` reads %s as a space and has no escape for it, so a piece ends after a %. A line of adb has a limit.
-_PIECE = re.compile(r"\n|[^%\n]{0,200}%|[^%\n]{1,200}")
-
-
 class AdbPhone:
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
         self._size: Size | None = None  # of the latest screenshot
 
     def screenshot(self) -> bytes:
+        """Unless it is told which, a foldable may give its dark display. Taps go to the one whose shape `wm` gives."""
+        try:
+            content, self._size = self._capture()
+        except HiddenScreenError:
+            displays = _DISPLAY.findall(self._shell.run("dumpsys SurfaceFlinger --display-id").stdout.decode("latin-1"))
+            for display in displays if len(displays) > 1 else ():
+                with suppress(HiddenScreenError):
+                    content, size = self._capture("-d", display)
+                    if math.isclose(size.width / size.height, truediv(*self._logical(size)), rel_tol=0.02):
+                        self._size = size
+                        return content
+            raise
+        return content
+
+    def _capture(self, *options: str) -> tuple[bytes, Size]:
         """Some versions of Android refuse to capture a secure window, and others paint it black."""
-        content = self._shell.run("screencap -p").stdout
+        content = self._shell.run(_line("screencap", *options, "-p")).stdout
         content = content[max(content.find(b"\x89PNG"), 0) :]  # a phone with two displays may warn of that first
         try:
             image = screenshots.decode(content, Limits().image_megapixels)
         except InputError:
             raise HiddenScreenError("the phone gives no screenshot, as when an app forbids them") from None
-        self._size = Size(*image.size)
-        if not image.crop(self._size.box.grown(-round(_BARS * max(self._size)))).getbbox():
+        size = Size(*image.size)
+        if not image.crop(size.box.grown(-round(_BARS * max(size)))).getbbox():
             raise HiddenScreenError("the screen is black: it is off, or its app forbids screenshots")
-        return content
+        return content, size
 
     def hierarchy(self) -> bytes | None:
         """`uiautomator` exits with 0 even when it fails, so only the file tells. A new name is never stale."""
@@ -193,11 +205,14 @@ class AdbPhone:
         return []
 
     def _on_display(self, action: Action) -> list[int]:
-        """`input` counts in the display's logical size, which a screenshot need not have. `wm` gives it upright."""
-        if action.coordinate and self._size and (sizes := re.findall(r"size: (\d+)x(\d+)", self._run("wm size"))):
-            sides = sorted(map(int, sizes[-1]), reverse=self._size.width > self._size.height)
-            action = action.rescaled(self._size, Size(*sides))
+        if action.coordinate and self._size:
+            action = action.rescaled(self._size, self._logical(self._size))
         return [number for point in (action.coordinate, action.coordinate2) if point for number in point]
+
+    def _logical(self, shown: Size) -> Size:
+        """`input` counts in the display's logical size, which a screenshot need not have. `wm` gives it upright."""
+        sizes = re.findall(r"size: (\d+)x(\d+)", self._run("wm size"))
+        return Size(*sorted(map(int, sizes[-1]), reverse=shown.width > shown.height)) if sizes else shown
 
     def _run(self, line: str) -> str:
         """`am` reports some failures in words alone."""

@@ -12,8 +12,8 @@ from faithful_agent.core.device import Device, HiddenScreenError
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store import screenshots
-from faithful_agent.core.store.files import visible_files, write_bytes
-from faithful_agent.data.hierarchy import xml_tags
+from faithful_agent.core.store.files import keep_out_of_git, visible_files, write_bytes
+from faithful_agent.data.hierarchy import is_password_field, xml_tags
 from faithful_agent.data.leaks import look_alikes, thumbnail
 from faithful_agent.data.readers.screens import check_holds_no_log, is_picture
 from faithful_agent.data.recording import read_screenshot
@@ -22,6 +22,7 @@ from faithful_agent.tools.phone.terminal import show
 
 _PAUSE = 0.5  # seconds between looks
 _PACKAGE = re.compile(r"\w+(\.\w+)+", re.ASCII)
+_WHOLE_SCREEN = 0.75  # of its area; a dialog's or a menu's window is smaller
 
 
 class Capture:
@@ -80,8 +81,10 @@ class Capture:
 
     def _save(self, seen: Snapshot, dump: bytes) -> Path:
         """The hierarchy goes first: alone it is ignored, while a picture alone would get guessed tasks."""
-        app = seen.screen.app or ""
+        app = seen.hierarchy.app or ""
         picture = self._folder / (app if _PACKAGE.fullmatch(app) else "") / screenshots.name_of(seen.screenshot)
+        files = (picture.with_suffix(".xml"), picture)
+        keep_out_of_git(self._folder, *(file.relative_to(self._folder).as_posix() for file in files))
         write_bytes(picture.with_suffix(".xml"), dump)
         write_bytes(picture, seen.screenshot)
         self._seen.append(thumbnail(seen.image))
@@ -94,14 +97,11 @@ def _stored(file: Path) -> Image.Image:
         return screenshots.decode(content, Limits().image_megapixels)
 
 
-# Telling, from one screen's hierarchy and those before it, whether its picture may show a password.
-
-_SECRET = re.compile(r"pass_?(word|wd|code|phrase)|pwd|密码", re.IGNORECASE)
-_WHOLE_SCREEN = 0.75  # of its area; a dialog's or a menu's window is smaller
-
-
 class PasswordWatch:
-    """Android marks a field only while it is masked, and dumps only the window in front."""
+    """Tells, from a screen's hierarchy and those before it, whether its picture may show a password.
+
+    Android marks a field only while it is masked, and dumps only the window in front.
+    """
 
     def __init__(self) -> None:
         self._fields: set[tuple[str, ...]] = set()
@@ -110,22 +110,15 @@ class PasswordWatch:
     def objection(self, seen: Snapshot) -> str | None:
         """Why the screen must not be saved, if there is a reason. Screens are given in the order of their showing."""
         nodes = [node for _, _, node in xml_tags(seen.dump, Limits())] if seen.dump else []
-        self._fields.update(_identity(node) for node in nodes if _is_for_a_password(node))
+        self._fields.update(_identity(node) for node in nodes if is_password_field(node))
         if any(_identity(node) in self._fields for node in nodes):
             self._is_open = True
             return "the screen has a password field"
-        largest = max((element.box.area for element in seen.screen.elements), default=0)
+        largest = max((element.box.area for element in seen.hierarchy.elements), default=0)
         if self._is_open and largest < _WHOLE_SCREEN * seen.size.box.area:
             return "a password field may show behind this dialog"
         self._is_open = False
         return None
-
-
-def _is_for_a_password(node: Mapping[str, str]) -> bool:
-    names = " ".join(
-        (node.get("resource-id", "").rpartition("/")[2], node.get("hint", ""), node.get("content-desc", ""))
-    )
-    return node.get("password") == "true" or ("EditText" in node.get("class", "") and bool(_SECRET.search(names)))
 
 
 def _identity(node: Mapping[str, str]) -> tuple[str, ...]:

@@ -10,16 +10,14 @@ from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.agent import Answer, Observation, question_of
 from faithful_agent.core.device import CannotPerformError, Device, HiddenScreenError
 from faithful_agent.core.errors import InputError
-from faithful_agent.core.geometry import square
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import one_line
 from faithful_agent.data.recorder import Episode, Recorder
-from faithful_agent.tools.guard.verdict import OnStop, judge
-from faithful_agent.tools.phone.screen import Snapshot, has_changed, snapshot
+from faithful_agent.tools.guard.verdict import OnStop, has_moved, judge
+from faithful_agent.tools.phone.screen import Snapshot, snapshot
 from faithful_agent.tools.phone.terminal import agrees, ask, show
 
 _LOOKS, _PAUSE = 3, 1.0  # at a black screen, which may be an app that is starting, and the seconds between them
-_AROUND_A_TAP = 0.3  # of the screen's shorter side
 
 
 class _StopError(Exception):
@@ -63,9 +61,9 @@ class Drive:
 
     def _step(self, seen: Snapshot, episode: Episode) -> Action | None:
         """The action, if one was taken."""
-        elements = [vars(element) for element in seen.screen.elements if element.box.area]
+        elements = [vars(element) for element in seen.hierarchy.elements if element.box.area]
         observation = Observation(
-            seen.screenshot, self.goal, history=tuple(self._history), app=seen.screen.app, elements=elements
+            seen.screenshot, self.goal, history=tuple(self._history), app=seen.hierarchy.app, elements=elements
         )
         answer, action = self._decide(observation, seen)
         if not self._take(action, seen):
@@ -104,8 +102,8 @@ class Drive:
             raise _StopError(str(error).partition(";")[0]) from None  # the rest is advice about logs
         verdict = judge(
             question_of(observation),
-            ParsedAnswer(said.text, said.thought, proposed),
-            elements=seen.screen.elements,
+            ParsedAnswer(said.text, said.thought, proposed, target=said.target),
+            elements=seen.hierarchy.elements,
             on_stop=self.on_stop,
             cache=self.cache,
         )
@@ -147,9 +145,9 @@ class Drive:
             now = screenshots.decode(self.device.screenshot())
         except HiddenScreenError:
             return True
-        if not seen.is_still or not (action.tap or action.kind == "type" or action.button == "Enter"):
+        if has_moved(action, seen.before, seen.image):  # by itself, as a video does
             return bool(action.coordinate) and now.size != seen.size
-        return has_changed(seen.image, now, action.tap and square(action.tap, _AROUND_A_TAP * min(seen.size)))
+        return has_moved(action, seen.image, now)
 
 
 def _ends(action: Action) -> bool:
@@ -159,8 +157,8 @@ def _ends(action: Action) -> bool:
 def _summary(seen: Snapshot) -> str:
     if not seen.dump:
         return "no hierarchy, so the picture alone is used"
-    labels = ", ".join(dict.fromkeys(one_line(element.text) for element in seen.screen.elements if element.text))
-    return f"{seen.screen.app or 'the screen'} shows {labels:.100}"
+    labels = ", ".join(dict.fromkeys(one_line(element.text) for element in seen.hierarchy.elements if element.text))
+    return f"{seen.hierarchy.app or 'the screen'} shows {labels:.100}"
 
 
 def _leave_to_the_person(cause: str, request: str) -> None:

@@ -2,26 +2,25 @@
 
 from dataclasses import dataclass
 
-from PIL import Image, ImageChops
+from PIL import Image
 
 from faithful_agent.core.device import Device, HiddenScreenError
+from faithful_agent.core.drawing import STILL, has_changed
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store import screenshots
-from faithful_agent.data.hierarchy import Screen, read_hierarchy
-
-_SAME_GREY = 12  # of 255
-_MOST_CHANGED = 0.01  # of an area, which leaves room for a cursor and a clock
+from faithful_agent.data.hierarchy import Hierarchy, read_hierarchy
 
 
 @dataclass(frozen=True)
 class Snapshot:
     screenshot: bytes
     image: Image.Image
+    before: Image.Image  # a moment earlier
     is_still: bool
     dump: bytes | None = None  # only one that can be read, and is of this very screen
-    screen: Screen = Screen()  # noqa: RUF009 - it is frozen
+    hierarchy: Hierarchy = Hierarchy()  # noqa: RUF009 - it is frozen
 
     @property
     def size(self) -> Size:
@@ -33,28 +32,21 @@ def snapshot(device: Device, before: Image.Image | None = None) -> Snapshot:
     before = before or screenshots.decode(device.screenshot())
     dump, content = device.hierarchy(), device.screenshot()
     image = screenshots.decode(content)
-    is_still = not has_changed(before, image)
+    is_still = not has_changed(before, image, STILL)
     if not dump or not is_still:
-        return Snapshot(content, image, is_still)
+        return Snapshot(content, image, before, is_still)
     try:
-        screen = read_hierarchy(dump, Size(*image.size), Limits())
+        hierarchy = read_hierarchy(dump, Size(*image.size), Limits())
     except InputError:
-        return Snapshot(content, image, is_still)
+        return Snapshot(content, image, before, is_still)
     above_any_keyboard = Box(0, 0, image.width, image.height // 2)
-    if any(_is_blacked_out(part, screen, image) for part in (Size(*image.size).box, above_any_keyboard)):
+    if any(_is_blacked_out(part, hierarchy, image) for part in (Size(*image.size).box, above_any_keyboard)):
         raise HiddenScreenError("the app's window is black, as when it forbids screenshots")
-    return Snapshot(content, image, is_still, dump if screen.elements else None, screen)
+    return Snapshot(content, image, before, is_still, dump if hierarchy.elements else None, hierarchy)
 
 
-def _is_blacked_out(part: Box, screen: Screen, image: Image.Image) -> bool:
+def _is_blacked_out(part: Box, hierarchy: Hierarchy, image: Image.Image) -> bool:
     """A keyboard or another window still shows beside a secure one, and the dump still holds all its text."""
-    labels = (each.box.intersection(part) for each in screen.elements if each.text)
+    labels = (each.box.intersection(part) for each in hierarchy.elements if each.text)
     are_black = [not image.crop(box).getbbox() for box in labels if box.area]
     return sum(are_black) > max(len(are_black) / 2, 1)  # one alone may be a video
-
-
-def has_changed(before: Image.Image, after: Image.Image, within: Box | None = None) -> bool:
-    if before.size != after.size:
-        return True
-    counts = ImageChops.difference(before.crop(within), after.crop(within)).convert("L").histogram()
-    return sum(counts[_SAME_GREY:]) > _MOST_CHANGED * sum(counts)

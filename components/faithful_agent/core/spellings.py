@@ -1,4 +1,4 @@
-"""The ways in which people write the same thing in a step log. What could mean two things is not here."""
+"""The ways in which people write the same thing in a step log or an answer. What could mean two things is not here."""
 
 import re
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ SPANS = {"fractions": 1, "grid_1000": 1000}
 
 def folded_keys(given: dict[str, Any]) -> dict[str, Any]:
     """A null counts as a key left out."""
-    return {key.strip().lower(): value for key, value in given.items() if value is not None}
+    return {str(key).strip().lower(): value for key, value in given.items() if value is not None}
 
 
 def word(given: object) -> object:
