@@ -78,7 +78,7 @@ _CALLED = re.compile(
 )
 _BEARS = re.compile(rf"\b(?:with|from|for|named|called|titled|labell?ed|says|reads|containing|{_CONTROL}) $")
 _REFERS_BACK = re.compile(
-    r"\W*(?:(?:it|there|element|one|它|该|这个)\W*|(?:this|that)(?: \w+){0,2}\W*|(?:the )?(?:first|second) one\W*)?"
+    r"\W*(?:it\b.*|(?:there|element|one|它|该|这个)\W*|(?:this|that)(?: \w+){0,2}\W*|(?:the )?(?:first|second) one\W*)?"
 )
 _SEEN = re.compile(
     r"\b(?:see|shows?|showing|displayed as|reads|says|labell?ed|titled|named|text|description|subject|from"

@@ -31,7 +31,7 @@ _CHECKPOINT, _PLUGINS = "checkpoint", "plugins"
 _TIMEOUT, _MLFLOWS_SECONDS = "MLFLOW_HTTP_REQUEST_TIMEOUT", 120
 _STORED_BYTES_PER_SECOND = 5e6  # by a slow server
 
-_NEEDED = ("lazy-loader", "mlflow", "peft", "pillow", "pydantic", "torch", "torchvision", "transformers")
+_NEEDED = ("lazy-loader", "mlflow", "peft", "pillow", "pydantic", "rapidfuzz", "torch", "torchvision", "transformers")
 _SIGNATURE = ModelSignature(
     Schema(
         [

@@ -89,6 +89,7 @@ def tap(ocr_cache):
         ("I need to open the Photos app.", 56, 330, "absent"),
         ("I tap the Bluetooth icon.", 56, 330, "elsewhere"),
         ('Both "Save" and "Cancel" are there. I tap "Save".', 200, 600, "elsewhere"),
+        ("I tap the save button.", 200, 600, "elsewhere"),
         ('I tap "Confirm".', 310, 600, "unchecked"),
     ],
 )

@@ -53,7 +53,7 @@ class Trail:
                 self._reduced[step] = reduced(self._question.image())
             else:
                 screen = self._question.earlier[step].screen
-                self._reduced[step] = screen and reduced(decode(screen.content(), Limits().image_megapixels))
+                self._reduced[step] = reduced(decode(screen.content(), Limits().image_megapixels)) if screen else None
         return self._reduced[step]
 
 

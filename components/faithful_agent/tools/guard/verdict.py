@@ -22,8 +22,9 @@ from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.section import configured
 from faithful_agent.core.steps import Element
 from faithful_agent.core.syntax import plain_thought
-from faithful_agent.tools.guard.evidence import Said, Spot, look_at
+from faithful_agent.tools.guard.evidence import Said, look_at
 from faithful_agent.tools.guard.repeats import Trail
+from faithful_agent.tools.guard.spot import Spot
 
 OnStop = Literal["back", "ask", "retry", "log"]
 Outcome = Literal[
