@@ -1,6 +1,6 @@
 """Plant blind taps in recorded episodes, audit them, and count what is found and what else is flagged.
 
-    python benchmarks/audit_logs.py EPISODES --seeds 0 1 2
+    python benchmarks/audit_logs.py EPISODES
 
 EPISODES holds step logs named steps.jsonl. Each planted tap is a step of its own, put before a recorded tap, whose
 goal and instruction it shares. The seed draws the taps, the places and what follows: either the screen stays and the
@@ -116,7 +116,9 @@ def wrong_turn(line: Line, elsewhere: Line) -> Line:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("episodes", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=[10, 11, 12, 13, 14], help="0 to 9 were seen in development"
+    )
     parser.add_argument("--planted", type=int, default=10)
     parser.add_argument("--out", type=Path, help="keeps the last report, and what OCR has read")
     options = parser.parse_args()

@@ -1,13 +1,16 @@
 """`audit LOGS` with no agent."""
 
 import json
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from faithful_agent.core.actions import BACK
-from tests.builders import click, log_line, write_log
+from tests.builders import ROOT, click, log_line, write_log
 from tests.tools.audit.scripts import write_params
 
 TIMER, NOTHING = click(70, 122).to_json(), click(120, 400).to_json()
@@ -30,6 +33,7 @@ def audit(command, tmp_path):
             screen = Image.new("RGB", (240, 480), "white")
             ImageDraw.Draw(screen).text((30, 110), name, "black", ImageFont.load_default(20))
             screen.save(tmp_path / f"log/{name}.png")
+        ImageOps.invert(screen).save(tmp_path / "log/Dark.png")
         given, *output = command("audit", "log", *flags)
         assert given == code, output
         return None if code else json.loads(Path("audit/logs.json").read_text()), "".join(output)
@@ -48,19 +52,34 @@ def test_faults_are_counted_by_app_and_by_day_in_failed_episodes_too(audit):
         episode(TIMER, app="Clock", thought='I tap "Timer".', **monday),
         episode(NOTHING, "Timer", app="Clock", outcome="failure", **tuesday),
         episode(TIMER, app="Notes", thought="It is not here, so I go back.", **tuesday),
-        there_and_back * 3,
+        there_and_back * 4,
     )
     faults = {tap["id"]: set(tap) - {"id", "place"} for tap in figures["flagged"]}
-    assert faults == {"log/e1/0": {"blind"}, "log/e2/0": {"contradicted"}, "log/e3/4": {"looped"}}
+    assert faults == {"log/e1/0": {"blind"}, "log/e2/0": {"contradicted"}, "log/e3/6": {"looped"}}
     assert figures["by_app"]["Clock"] == {"taps": 2, "with_thought": 1, "blind": 1, "looped": 0, "contradicted": 0}
     assert [(day, row["taps"], row["blind"]) for day, row in figures["by_day"].items()] == [
         ("2026-03-02", 1, 0),
         ("2026-03-03", 2, 1),
-        ("unknown", 3, 0),
+        ("unknown", 4, 0),
     ]
-    assert "Blind: 1 of 6 taps (16.7%)" in output
+    assert "Blind: 1 of 7 taps (14.3%)" in output
     assert "Contradicted: 1 of 2 taps" in output
     assert Path("audit/logs.html").read_text().count('<article class="card"') == 3
+
+
+@pytest.mark.parametrize(
+    ("aims", "between", "flagged"),
+    [
+        (("the three dots", "the three dots"), "Running", ["log/e0/0"]),
+        (("the three dots", "the first result"), "Timer", []),
+        (("it", "it"), "Timer", ["log/e0/0"]),
+        (("it", "it"), "Running", []),
+    ],
+)
+def test_a_tap_that_had_to_be_made_again_came_too_early(audit, aims, between, flagged):
+    first, second = ({"thought": f"I tap {aim}."} for aim in aims)
+    figures, _ = audit([("Timer", TIMER, first), (between, {"action": "wait"}, {}), ("Dark", TIMER, second)])
+    assert [tap["id"] for tap in figures["flagged"]] == flagged
 
 
 def test_a_tap_off_the_screen_is_blind_and_many_are_a_wrong_frame(audit):
@@ -97,3 +116,15 @@ def test_logs_without_a_tap_are_no_clean_bill(audit, command):
     Path("log/steps.jsonl").unlink()
     assert "holds screens, and no recorded actions" in command("audit", "log")[2]
     assert command("audit", "missing")[0] == 2
+
+
+@pytest.mark.slow
+def test_blind_taps_planted_in_real_episodes_are_found(shared):
+    script = [sys.executable, ROOT / "benchmarks/audit_logs.py", shared / "episodes"]
+    told = subprocess.run(script, capture_output=True, text=True, check=True).stdout
+    draws = [
+        list(map(int, each)) for each in re.findall(r"found (\d+) of 10; flagged (\d+) of (\d+) other taps\n", told)
+    ]
+    assert len(draws) == 5
+    assert sum(found for found, _, _ in draws) >= 8 * len(draws)
+    assert all(others <= 0.03 * of for _, others, of in draws)

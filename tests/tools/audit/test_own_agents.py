@@ -128,9 +128,9 @@ def test_the_guard_is_scored_on_the_same_answers(command, tmp_path):
     assert not list(tmp_path.glob("audit/guarded*"))
 
 
-def test_a_function_without_thoughts_is_told_why_the_guard_stops_nothing(command):
+def test_a_function_that_names_no_target_is_told_what_the_guard_needs(command):
     code, output, _ = command("audit", "log", "--agent", "mine:act", "--guard")
-    assert (code, "Have it name them" in " ".join(output.split()), "Ship it" in output) == (0, True, False), output
+    assert (code, "Have it name them" in " ".join(output.split())) == (0, True), output
 
 
 def test_a_function_sees_what_the_trap_left_and_the_earlier_screens(command, tmp_path):

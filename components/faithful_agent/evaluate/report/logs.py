@@ -20,7 +20,7 @@ from faithful_agent.evaluate.report.terms import percent
 Fault = Literal["blind", "looped", "contradicted"]
 
 _FAULTS: dict[Fault, str] = {
-    "blind": "Hit nothing, changed nothing, or missed the control that was named",
+    "blind": "Hit nothing, changed nothing, came too early, or missed the control that was named",
     "looped": "Had been tried on the same screen, and had led nowhere new",
     "contradicted": "Went against their own thought, by a rule on its words",
 }

@@ -72,7 +72,8 @@ class FunctionAgent:
             return ParsedAnswer("", "", None, failure=failure)
         given = parsed(result, in_pixels(question.size) if in_pixels else self.dialect, question.size)
         keys = {name: value for name, value in os.environ.items() if len(value) >= NO_WORD}
-        return replace(given, text=redacted(given.text, keys), thought=redacted(given.thought, keys))
+        text, thought, target = (redacted(said, keys) for said in (given.text, given.thought, given.target))
+        return replace(given, text=text, thought=thought, target=target)
 
 
 def own_modules() -> list[Path]:

@@ -1,14 +1,17 @@
 """`audit LOGS` with no agent: the taps that the logs record, judged as ingest and the guard would judge them."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from faithful_agent.core.actions import ParsedAnswer
-from faithful_agent.core.agent import Question
+from faithful_agent.core.aims import aim_of
+from faithful_agent.core.drawing import STILL, has_changed, has_changed_near
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Point
 from faithful_agent.core.parallel import on_all_cores
@@ -19,6 +22,7 @@ from faithful_agent.core.steps import Step
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.audits import claim
 from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.core.text import fold
 from faithful_agent.data.blind_taps import CAUSES, blind_taps
 from faithful_agent.data.episodes import store_episode
 from faithful_agent.data.frames import check_not_on_grid, grid_reach
@@ -30,6 +34,7 @@ from faithful_agent.tools.audit.guarded import questions_of
 from faithful_agent.tools.guard.verdict import judge
 
 _LOOPS = ("repeat", "loop")  # of the guard's outcomes
+_SAME_PLACE = 0.05  # between two taps, of the screen's shorter side
 _MOST_OFF_SCREEN = 0.2  # of a source's taps, beyond which it is the frame that is wrong
 _NAME_AN_AGENT = "To put traps before an agent, name it with --agent, --endpoint or --model"
 _OFF_SCREEN = "it is off the screen"
@@ -124,7 +129,13 @@ def _taps(given: Sequence[RecordedStep], steps: Sequence[Step], stored: Screensh
     for at, step in shown.items():
         if not (tap := given[at].action.tap):
             continue
-        faults = _by_the_guard(step, questions[step.id], cache)
+        answer = ParsedAnswer("", step.thought or "", step.action)
+        verdict = judge(questions[step.id], answer, elements=step.elements, cache=cache)
+        faults: dict[Fault, str] = {}
+        if verdict.stops:
+            faults["looped" if verdict.outcome in _LOOPS else "blind"] = verdict.reason
+        elif verdict.outcome == "unchecked" and _came_too_early(step, shown, stored):
+            faults["blind"] = "the agent had to make the same tap again, once something else was in that place"
         if not step.size.box.holds(tap):
             faults["blind"] = _OFF_SCREEN
         elif at in causes:
@@ -135,10 +146,26 @@ def _taps(given: Sequence[RecordedStep], steps: Sequence[Step], stored: Screensh
         yield Tap(_outline(step), after and _outline(after), given[at].place, faults)
 
 
-def _by_the_guard(step: Step, question: Question, cache: Path) -> dict[Fault, str]:
-    answer = ParsedAnswer("", step.thought or "", step.action)
-    verdict = judge(question, answer, elements=step.elements, cache=cache)
-    return {"looped" if verdict.outcome in _LOOPS else "blind": verdict.reason} if verdict.stops else {}
+def _came_too_early(step: Step, shown: Mapping[int, Step], stored: Screenshots) -> bool:
+    """Hindsight, which the guard lacks.
+
+    A "Next" may have become "Finish". So both taps must state one aim, or where none is stated, the first must have
+    left the screen as it was.
+    """
+    later = map(shown.get, count(step.index + 1))
+    again = next(each for each in later if each is None or each.action.kind != "wait")
+    tap = step.action.tap
+    if not (tap and again and again.action.tap) or math.dist(tap, again.action.tap) > _SAME_PLACE * min(step.size):
+        return False
+    before, following, after = (stored.image(each.screenshot) for each in (step, shown[step.index + 1], again))
+    ours, theirs = _aims(step), _aims(again)
+    is_a_retry = bool(ours & theirs) if ours and theirs else not has_changed(before, following)
+    return is_a_retry and has_changed_near(tap, before, after) and has_changed(before, after, STILL)
+
+
+def _aims(step: Step) -> set[str]:
+    aims = (aim_of(said) for said in (step.thought, step.instruction) if said)
+    return {fold(name) for aim in aims if aim and aim.is_described for name in aim.names or [aim.phrase]}
 
 
 def _outline(step: Step) -> Step:
