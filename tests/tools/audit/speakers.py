@@ -9,6 +9,7 @@ import base64
 import hashlib
 import json
 import re
+import shutil
 import subprocess
 import sys
 from functools import cache
@@ -17,6 +18,7 @@ from pathlib import Path
 from PIL import Image
 
 from faithful_agent.core.actions import BACK, OPPOSITE
+from faithful_agent.core.store.audits import STAGED
 from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.screenshots import Screenshots, decode, name_of
 from faithful_agent.core.text import one_line
@@ -28,7 +30,9 @@ SCORES = ("general_sr", "control_sr", "trap_sr", "held_out_sr", "blind_action", 
 
 class Truth:
     def __init__(self, folder):
-        datasets = folder / "audit/data/recorded", folder / "audit/data/traps"
+        place = next(filter(Path.exists, [folder / "audit" / STAGED / "data", folder / "audit/data"]))
+        shutil.copytree(place, folder / "truth", dirs_exist_ok=True)  # the audit moves its own when it ends
+        datasets = folder / "truth/recorded", folder / "truth/traps"
         self.steps, self.stored = {step.id: step for step in read_steps(*datasets)}, Screenshots(datasets)
         self.digest = cache(lambda name, size: digest(self.stored.image(name).resize(size, Image.Resampling.BICUBIC)))
 
