@@ -38,11 +38,9 @@ def test_the_data_benchmark_runs_its_shapes_of_growth():
 def test_the_guard_benchmark_counts_blind_and_right_taps(tmp_path):
     screen = Image.new("RGB", (240, 320), "white")
     ImageDraw.Draw(screen).text((30, 110), "Timer", "black", ImageFont.load_default(20))
-    (tmp_path / "screens").mkdir()
-    screen.save(tmp_path / "screens/clock.png")
-    (tmp_path / "screens/clock.xml").write_text(
-        '<hierarchy><node bounds="[0,0][240,320]">'
-        '<node text="Timer" clickable="true" bounds="[20,100][120,140]"/></node></hierarchy>'
-    )
-    output = "\n".join(output_of("guard.py", tmp_path / "screens", "--out", tmp_path / "out"))
-    assert all(row in output for row in ("blind: occlusion", "right: generated tasks", "hierarchy: read"))
+    screen.save(tmp_path / "clock.png")
+    tap = {"action": "click", "coordinate": [55, 122]}
+    line = {"goal": "Time it", "screenshot": "clock.png", "action": tap, "thought": 'I tap "Timer".'}
+    (tmp_path / "steps.jsonl").write_text(json.dumps(line))
+    rows = [row.split(",")[0] for row in output_of("guard.py", tmp_path / "steps.jsonl")]
+    assert rows == ["right: stopped 0 of 1", "erased: stopped 1 of 1", "under a banner: stopped 1 of 1"]

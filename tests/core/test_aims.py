@@ -70,6 +70,7 @@ def test_other_names_are_held_against_a_tap_only_in_part(thought, expected):
         "I tap the blue button.",
         'I need "Privacy" and there is a menu, so I tap it.',
         'I tap "+".',
+        "1. **Action:** `click` 2. **Target:** the element.",
         'I will not tap "Delete".',
         'I scroll down and then tap "About".',
     ],

@@ -105,10 +105,10 @@ _NEGATION = re.compile(
     r"|n['’]t\b|不(?!过|如)|无法|无需|别|没法|避免",
     re.IGNORECASE,
 )
-# What stands before a verb that is really a noun or a description, lies in the past, or is a condition or an aim.
+# What stands before a verb that is really a noun or a function's name, lies in the past, or is a condition or an aim.
 _NO_PLAN = re.compile(
     r"(?:\b(?:the|a|an|is|are|was|already|after|before|by\s+not|if\s+I|this|that|for|of|with|text|search|bus)\s+"
-    r"|(?:\b(?:options?|buttons?|no\s.*|(?:tapped|clicked|pressed)\s(?:(?!\b(?:need|have|now)\b).)*|in\s+order)\s+|^\s*)to\s+|已经?|刚才?|为了)$",
+    r"|(?:\b(?:options?|buttons?|no\s.*|(?:tapped|clicked|pressed)\s(?:(?!\b(?:need|have|now)\b).)*|in\s+order)\s+|^\s*)to\s+|已经?|刚才?|为了|`)$",
     re.IGNORECASE,
 )
 _PURPOSE = re.compile(r"\b(?:to|so\s+that|which|where)\b|以便?|来|从而", re.IGNORECASE)
