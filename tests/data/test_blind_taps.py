@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 from itertools import groupby
 
@@ -8,12 +9,19 @@ from faithful_agent.core.actions import BACK, Action
 from faithful_agent.core.geometry import Box
 from faithful_agent.core.steps import Element
 from faithful_agent.core.store.dataset import DATASET, left_out, read_table
-from faithful_agent.core.store.screenshots import Screenshots, encode
+from faithful_agent.core.store.screenshots import Screenshots, decode, encode
 from faithful_agent.data.blind_taps import blind_taps
 from tests.builders import ROWS, click, ingest, log_line, make_step, picture, write_log
 
 PICTURES = {"list": picture(), "page": picture(ROWS[2:]), "later": picture()}
 ImageDraw.Draw(PICTURES["later"]).text((4, 4), "9:42", "black")
+for name, box, colour in [
+    ("tinted", (120, 100, 380, 180), "#e8f0fe"),
+    ("focused", (200, 120, 201, 160), "blue"),
+    ("blinking", (200, 320, 201, 360), "blue"),
+]:
+    PICTURES[name] = picture()
+    ImageDraw.Draw(PICTURES[name]).rectangle(box, colour)
 ON_A_ROW, ON_NOTHING, WAIT, TYPING = click(200, 140), click(200, 650), Action("wait"), Action("type", text="tea")
 CANVAS = Element(Box(0, 500, 400, 800), clickable=True)
 
@@ -36,7 +44,14 @@ def found(*moves, history_only=(), **changes):
         ([("list", ON_A_ROW), ("later", ON_A_ROW), ("page", BACK)], {0: "changed_nothing"}),
         ([("list", ON_A_ROW), ("list", WAIT), ("page", BACK)], {}),
         ([("list", ON_A_ROW), ("list", WAIT), ("list", BACK)], {0: "changed_nothing"}),
-        ([("list", ON_NOTHING), ("list", TYPING), ("page", BACK)], {}),
+        ([("list", ON_A_ROW), ("page", WAIT), ("list", BACK)], {}),
+        ([("list", ON_A_ROW), ("tinted", BACK)], {}),
+        ([("list", ON_A_ROW), ("focused", BACK)], {}),
+        ([("list", ON_A_ROW), ("blinking", BACK)], {0: "changed_nothing"}),
+        ([("list", ON_A_ROW), ("list", WAIT), ("list", TYPING), ("page", BACK)], {}),
+        ([("list", ON_A_ROW), ("list", Action("key", text="paste")), ("page", BACK)], {}),
+        ([("list", ON_A_ROW), ("list", TYPING), ("later", BACK)], {0: "changed_nothing"}),
+        ([("list", ON_NOTHING), ("list", TYPING), ("page", BACK)], {0: "hit_nothing"}),
         ([("list", TYPING), ("list", ON_A_ROW), ("list", BACK)], {}),
     ],
 )
@@ -50,6 +65,26 @@ def test_what_the_elements_add():
     assert found(("list", click(200, 110)), elements=()) == {}
     given = make_step(action=click(200, 110), elements=(), target=Box(150, 100, 380, 180), target_guessed=True)
     assert blind_taps([given], lambda step: PICTURES["list"]) == {0: "hit_nothing"}
+
+
+def test_without_a_hierarchy_a_blank_place_is_a_field_unless_the_typing_goes_nowhere():
+    tap_and_type = ("list", ON_NOTHING), ("list", TYPING)
+    assert found(*tap_and_type, ("page", BACK), elements=()) == {}
+    assert found(*tap_and_type, ("later", BACK), elements=()) == {0: "hit_nothing"}
+
+
+def test_noise_is_no_effect():
+    PICTURES["list"].save(file := io.BytesIO(), "JPEG", quality=90)
+    steps = [make_step(), make_step(index=1, action=BACK)]
+    assert blind_taps(steps, lambda step: [PICTURES["list"], decode(file.getvalue())][step.index]) == {
+        0: "changed_nothing"
+    }
+
+
+@pytest.mark.parametrize("mark", ["History-Only", True])
+def test_a_step_that_the_log_leaves_out(tmp_path, mark):
+    ingest(tmp_path / "out", write_log(tmp_path / "log", log_line(left_out=mark)))
+    assert left_out(tmp_path / "out") == {"log/e/0": "history_only"}
 
 
 def test_an_action_without_a_look_of_its_own_shows_no_effect():

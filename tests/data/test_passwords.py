@@ -2,6 +2,7 @@ import html
 import json
 
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 
 from faithful_agent.core.store.secrets import masked, secrets_of
 from tests.builders import click, ingest, log_line, perturb, write_log
@@ -43,6 +44,17 @@ def test_a_hierarchy_tells_where_the_focus_is(tmp_path, first, second, found):
     fields = FIELD.format(100, 180, first) + FIELD.format(200, 280, second)
     (tmp_path / "log/s.xml").write_text(f'<hierarchy><node bounds="[0,0][400,800]">{fields}</node></hierarchy>')
     assert secrets(tmp_path, [SECRET], elements=None, hierarchy="s.xml") == found
+
+
+@pytest.mark.slow
+def test_a_field_that_only_the_picture_shows(tmp_path, command):
+    image = Image.new("RGB", (240, 480), "white")
+    ImageDraw.Draw(image).text((30, 110), "Password", "black", ImageFont.load_default(20))
+    blind = log_line(episode="other", goal="Log in with hunter2", action=click(120, 400).to_json(), elements=None)
+    log = write_log(tmp_path / "log", log_line(action=SECRET, elements=None), blind, image=image)
+    assert secrets_of(ingest(tmp_path / "out", log, ocr="without_elements")) == {"hunter2"}
+    command("audit", "log")
+    assert "Log in with [password]" in (tmp_path / "audit/logs.html").read_text()
 
 
 def test_traps_and_copies_know_the_secret_of_a_step_that_is_only_history(tmp_path, command):

@@ -125,6 +125,17 @@ def test_a_bad_step_is_refused_at_once_and_spoils_nothing(tmp_path, observation,
     assert [step.action for step in stored(tmp_path)] == [click(200, 140)]
 
 
+def test_no_step_is_taught_with_a_history_that_lacks_a_refused_action(tmp_path):
+    with Recorder(tmp_path / "logs").episode() as episode:
+        episode.add(seen(), {"action": "wait"})
+        with pytest.raises(InputError):
+            episode.add(seen(), {"action": "pinch"})
+        for _ in range(2):
+            episode.add(seen(screenshot=encode(picture(ROWS[1:]))), BACK.to_json())
+    assert [step.action.name for step in stored(tmp_path)] == ["wait"]
+    assert DATASET.read(tmp_path / "out")["counts"]["history_only"] == 2
+
+
 def test_what_a_phone_takes_does_not_stop_the_agent(tmp_path):
     with Recorder(tmp_path / "logs").episode() as episode:
         for end in ([200, -100], [200, 700]):

@@ -3,16 +3,19 @@
 from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
 
-from PIL import Image
+from PIL import Image, ImageChops
 
 from faithful_agent.core.drawing import drawing_at, has_changed, is_row_empty
 from faithful_agent.core.elements import guess_target, has_hierarchy, is_large, labels_in
-from faithful_agent.core.geometry import Box, Point
+from faithful_agent.core.geometry import STATUS_BAR, Box, Point
 from faithful_agent.core.steps import Element, Step
-from faithful_agent.method.traps.pixels import is_flat
+from faithful_agent.method.traps.pixels import FLAT, is_flat
 
 HIT_NOTHING, CHANGED_NOTHING = "hit_nothing", "changed_nothing"
 CAUSES = {HIT_NOTHING: "nothing is drawn at the tap", CHANGED_NOTHING: "the screen is the same after the tap"}
+
+_WRITING = ("type", "key")
+_BLURRED_SIDE = 100  # pixels across a screen, at which JPEG's noise is gone and a cursor still shows
 
 
 def blind_taps(
@@ -22,12 +25,14 @@ def blind_taps(
     picture = lru_cache(maxsize=2)(lambda at: image(steps[at]))
     shows_effects, found = _shows_effects(steps), {}
     for at, step in enumerate(steps):
-        if not (tap := step.action.tap) or step.generated or at in history_only or _gives_focus(steps, at):
+        if not (tap := step.action.tap) or step.generated or at in history_only:
             continue
-        after = _outcome(steps, at, history_only) if shows_effects else None
-        if _hits_nothing(tap, step, picture(at)):
+        before, later = picture(at), _afterwards(steps, at, history_only) if shows_effects else ()
+        target = step.target or guess_target(tap, (), step.size)
+        is_idle = bool(later) and not any(_has_effect(target, before, picture(each)) for each in later)
+        if _hits_nothing(tap, step, before) and (is_idle or not _may_give_focus(steps[at:])):
             found[at] = HIT_NOTHING
-        elif after is not None and not has_changed(picture(at), picture(after)):
+        elif is_idle:
             found[at] = CHANGED_NOTHING
     return found
 
@@ -38,19 +43,33 @@ def _shows_effects(steps: Sequence[Step]) -> bool:
     return not leaves_a_trace or len({step.screenshot for step in steps}) > 1
 
 
-def _gives_focus(steps: Sequence[Step], at: int) -> bool:
-    """An empty field is blank, and a tap on it may bring no more than a cursor."""
-    return any(step.action.kind == "type" for step in steps[at + 1 : at + 2])
-
-
-def _outcome(steps: Sequence[Step], at: int, history_only: Container[int]) -> int | None:
-    """The step whose screenshot shows what a tap did: the next one, or the one after the agent has waited."""
+def _afterwards(steps: Sequence[Step], at: int, history_only: Container[int]) -> Sequence[int]:
+    """The steps whose screenshots may show what a tap did: up to the end of any waiting and typing. None if unknown."""
     for later in range(at + 1, len(steps)):
         if later in history_only and steps[later].screenshot == steps[later - 1].screenshot:
-            return None  # it was done without a new look
-        if steps[later].action.kind != "wait":
-            return later
-    return None
+            break  # it was done without a new look
+        if steps[later].action.kind not in ("wait", *_WRITING):
+            return range(at + 1, later + 1)
+    return ()
+
+
+def _has_effect(target: Box, before: Image.Image, after: Image.Image) -> bool:
+    """In the control itself the faintest change counts: a chip's tint, a pale switch, a field's cursor."""
+    if has_changed(before, after):
+        return True
+    box = target.intersection(Box(0, int(STATUS_BAR * before.height), *after.size))
+    if not box.area:
+        return False
+    ours, theirs = (image.crop(box).reduce(max(min(before.size) // _BLURRED_SIDE, 1)) for image in (before, after))
+    return max(ImageChops.difference(ours, theirs).tobytes()) > FLAT
+
+
+def _may_give_focus(steps: Sequence[Step]) -> bool:
+    """Whether the first step's tap is followed by typing. An empty field is blank, and only a hierarchy can deny it."""
+    step, *later = steps
+    if next((each.action.kind for each in later if each.action.kind != "wait"), None) not in _WRITING:
+        return False
+    return bool(step.target and not step.target_guessed) or not has_hierarchy(step.elements)
 
 
 def _hits_nothing(tap: Point, step: Step, image: Image.Image) -> bool:

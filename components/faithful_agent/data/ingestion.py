@@ -63,7 +63,8 @@ class _Ledger:
     history_only: dict[str, dict[str, str]] = field(default_factory=dict)  # by episode id
 
 
-def ingest_sources(settings: Ingest, runtime: Runtime, out: Path) -> dict[str, int]:
+def ingest_sources(settings: Ingest, runtime: Runtime, out: Path, moves_to: Path | None = None) -> dict[str, int]:
+    """`moves_to` is where the user will find the dataset, if not in `out`."""
     for source in settings.sources:  # before another's download, which can take hours
         if isinstance(source, PathSource) and not is_remote(source.path):
             check_exists(Path(source.path).expanduser())
@@ -82,14 +83,15 @@ def ingest_sources(settings: Ingest, runtime: Runtime, out: Path) -> dict[str, i
                 "or their `sample` takes none"
             )
         for kind, message in ledger.first_notes.items():
-            say(f"warning: {message}" + f" ({counts[kind] - 1} more episodes are like it)" * (counts[kind] > 1))
+            others = f" ({counts[kind] - 1} more episodes are like it)" if counts[kind] > 1 else ""
+            say(f"warning: {message}{others}")
         if bad:
-            _set_aside(bad, dataset, out / SET_ASIDE)
+            _set_aside(bad, dataset, (moves_to or out) / SET_ASIDE)
             drop_unused_screenshots(dataset)
         unused = _leaks(settings, dataset, runtime.workers)
         unused |= {step: why for episode in ledger.places for step, why in ledger.history_only[episode].items()}
         leave_out(dataset, unused)
-        counts.update(_step_counts(dataset, unused, out / LEFT_OUT))
+        counts.update(_step_counts(dataset, unused, (moves_to or out) / LEFT_OUT))
         counts.update(+Counter(episodes=len(ledger.places), failed_episodes=len(ledger.failed), bad_records=len(bad)))
         DATASET.write(dataset, counts=dict(sorted(counts.items())), set_aside=_causes(bad))
     splits = ", ".join(f"{counts[f'{split}_steps']} {split}" for split in ("train", "validation", "test"))
@@ -123,7 +125,8 @@ def _steps(source: Source, settings: Ingest, runtime: Runtime, dataset: Path, le
             else:
                 ledger.places[episode.id] = episode.place
                 ledger.history_only[episode.id] = episode.history_only
-                ledger.succeeded.update([episode.id] * episode.succeeded)
+                if episode.succeeded:
+                    ledger.succeeded.add(episode.id)
                 for note in episode.notes:
                     ledger.counts[note.kind] += 1
                     ledger.first_notes.setdefault(note.kind, as_the_user_knows_it(note.message, source, path))

@@ -67,6 +67,8 @@ class Episode:
         self._lines: list[dict[str, Any]] = []
         self._outcome: Outcome | None = None
         self._has_ended = False
+        self._refused: list[tuple[object, str]] = []  # the screenshot and action of each since the last recorded step
+        self._has_gap = False
 
     @property
     def outcome(self) -> Outcome | None:
@@ -86,7 +88,7 @@ class Episode:
         """Record a step: what the agent saw, and its answer or just its action. Without an action nothing was done.
 
         `hierarchy` is the screen's XML, and takes the place of `seen.elements`. A step that ingest would refuse
-        raises `ValueError` and is not recorded.
+        raises `ValueError` and is not recorded. If its action may have been done, the later steps are left out.
         """
         self._check_is_open()
         if not isinstance(seen, Observation):
@@ -94,6 +96,25 @@ class Episode:
         said = answer if isinstance(answer, Answer) else Answer(action=answer)  # type: ignore[arg-type]
         if said.action is None:
             return
+        try:
+            line = self._stored(seen, said, hierarchy)
+        except BaseException:
+            self._refused.append((seen.screenshot, repr(said.action)))
+            raise
+        # An action was not done if the screen is the same, and is not missing if this is a second try at it.
+        self._has_gap |= any(shot != seen.screenshot and action != repr(said.action) for shot, action in self._refused)
+        self._refused.clear()
+        self._lines.append(line | {"left_out": HISTORY_ONLY} if self._has_gap else line)
+
+    def leave_out(self, step: int = -1) -> None:
+        """Keep a recorded step, by default the latest, only as history. It is neither trained on nor scored."""
+        self._check_is_open()
+        if not -len(self._lines) <= step < len(self._lines):
+            raise InputError(f"there is no step {step} to leave out; the episode has {len(self._lines)}")
+        self._lines[step]["left_out"] = HISTORY_ONLY
+
+    def _stored(self, seen: Observation, said: Answer, hierarchy: str | bytes | None) -> dict[str, Any]:
+        """The step's line, once it is checked and its files are written."""
         with located(f"step {len(self._lines)}"):
             if not isinstance(seen.screenshot, bytes | bytearray | memoryview):
                 raise InputError("the screenshot must be the bytes of an image file")
@@ -121,14 +142,7 @@ class Episode:
             self._write(checked["screenshot"], picture)
         if dump:
             self._write(checked["hierarchy"], dump)
-        self._lines.append(checked)
-
-    def leave_out(self, step: int = -1) -> None:
-        """Keep a recorded step, by default the latest, only as history. It is neither trained on nor scored."""
-        self._check_is_open()
-        if not -len(self._lines) <= step < len(self._lines):
-            raise InputError(f"there is no step {step} to leave out; the episode has {len(self._lines)}")
-        self._lines[step]["left_out"] = HISTORY_ONLY
+        return checked
 
     def _finish(self) -> None:
         self._has_ended = True

@@ -49,7 +49,8 @@ def with_screen_text(recording: Recording, settings: Ingest, cache: Path | None,
             given = step.screenshot
             content = read_screenshot(given, settings.limits) if isinstance(given, Path) else given
             image, is_stale = _checked(content, step.elements, settings.limits.image_megapixels)
-        step = replace(step, secret=step.action.text in secrets)  # the elements that tell it may go
+        if step.action.text in secrets:  # the elements that tell it may go
+            step = replace(step, secret=True)
         if is_stale:
             cause = "the hierarchy is set aside, since the screenshot shows other words in the places of its labels"
             notes.append(Note(_STALE, f"{step.place}: {cause}. Take both of one still screen, at one scale"))
@@ -58,6 +59,13 @@ def with_screen_text(recording: Recording, settings: Ingest, cache: Path | None,
             step = _read(step, image, cache)
         steps[at] = step
     return replace(recording, steps=steps, notes=(*recording.notes, *notes[:1]))
+
+
+def passwords_on_screen(recording: Recording, settings: Ingest, cache: Path | None) -> tuple[str, ...]:
+    """Those that only the pictures tell, at the cost of reading each typing step and the one before it."""
+    steps = recording.steps
+    near = [step for at, step in enumerate(steps) if any(each.action.kind == "type" for each in steps[at : at + 2])]
+    return typed_passwords(with_screen_text(replace(recording, steps=near), settings, cache, None).steps)
 
 
 def disagrees(elements: Sequence[Element], image: Image.Image) -> bool:
@@ -135,6 +143,7 @@ def _without_hierarchy(step: RecordedStep) -> RecordedStep:
         step,
         elements=(),
         hierarchy_scale=(1, 1),
+        secret=step.secret or None,
         app=None if step.app_is_inferred else step.app,
         history_only=step.history_only or step.aimed_by_elements,
     )

@@ -111,6 +111,14 @@ def test_a_flag_for_an_agent_is_not_ignored(audit, flags):
     assert f"{flags[0]} needs an agent" in audit(episode(TIMER), flags=flags, code=2)[1]
 
 
+def test_an_agents_audit_says_where_the_steps_that_it_leaves_out_are_listed(audit, command):
+    audit(episode(TIMER), episode(NOTHING))
+    (listed,) = re.findall(
+        r"1 train steps are left out as hit_nothing.*see (\S+)", command("audit", "log", "--agent", "from_memory")[2]
+    )
+    assert "log/e1/0" in Path(listed).read_text()
+
+
 def test_logs_without_a_tap_are_no_clean_bill(audit, command):
     assert "record no tap" in audit(episode(BACK.to_json()), code=2)[1]
     Path("log/steps.jsonl").unlink()

@@ -202,7 +202,7 @@ def _step(
             size=size,
             hierarchy_scale=screen.scale,
             generated=line.generated,
-            history_only=line.left_out == HISTORY_ONLY,
+            history_only=spellings.word(line.left_out) == HISTORY_ONLY or spellings.is_true(line.left_out),
             secret=spellings.is_true(line.secret) or screen.secret,
             day=spellings.day(line.time) or spellings.day(line.episode),
         )

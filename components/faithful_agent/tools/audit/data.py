@@ -69,7 +69,7 @@ class AuditData:
         (staged / _STAMP).unlink(missing_ok=True)
         recorded, traps = (staged / dataset for dataset in DATASETS)
         try:
-            ingest_sources(settings, runtime, recorded)
+            ingest_sources(settings, runtime, recorded, moves_to=out / DATASETS[0])
         except InputError as error:
             raise InputError(f"{error}\n{_SETTINGS}") from None
         if self.test_only:

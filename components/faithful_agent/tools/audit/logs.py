@@ -27,6 +27,7 @@ from faithful_agent.data.blind_taps import CAUSES, blind_taps
 from faithful_agent.data.episodes import store_episode
 from faithful_agent.data.frames import check_not_on_grid, grid_reach
 from faithful_agent.data.recording import Found, RecordedStep
+from faithful_agent.data.screen_text import passwords_on_screen
 from faithful_agent.data.sources import as_the_user_knows_it, episodes_in, on_disk, opened
 from faithful_agent.evaluate.report.logs import Fault, Tally, Tap
 from faithful_agent.method.reward.consistency import consistency
@@ -102,12 +103,12 @@ def _episode(source: Source, settings: Ingest, scratch: Path, cache: Path, found
                 return None
             steps = store_episode(replace(recording, steps=list(map(_storable, given))), settings, Path(folder), None)
             taps = list(_taps(given, steps, Screenshots((Path(folder),)), cache))
+            secrets = (*steps[0].secrets, *passwords_on_screen(recording, settings, cache)) if steps else ()
         except InputError as error:
             return str(error)
         for step in (step for tap in taps if tap.faults for step in (tap.step, tap.after) if step):
             screenshots.save(scratch, Screenshots((Path(folder),)).path(step.screenshot).read_bytes())
     identity = hashlib.sha256(repr([(step.id, step.screenshot, step.action) for step in steps]).encode()).hexdigest()
-    secrets = steps[0].secrets if steps else ()
     return _Episode(identity, taps, secrets, grid_reach(steps) if recording.frame_is_assumed else [])
 
 
