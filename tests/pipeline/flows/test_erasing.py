@@ -1,7 +1,12 @@
 """Two real runs of the smoke pipeline, the second without two episodes, and then a search of every store."""
 
+import os
 import shutil
+import signal
+import subprocess
+from contextlib import suppress
 
+import httpx
 import mlflow
 import pytest
 
@@ -9,7 +14,7 @@ from faithful_agent.core import plugins
 from faithful_agent.core.store.files import file_digest
 from faithful_agent.core.workspace import paths
 from tests.builders import ROWS, click, log_line, picture, write_log
-from tests.smoke import NAME, OPEN_GATE, Workspace
+from tests.smoke import NAME, OPEN_GATE, Workspace, eventually, free_port
 
 pytestmark = pytest.mark.slow
 
@@ -35,12 +40,37 @@ def holding(text, *folders):
     return {file for file in files(*folders) if text.encode() in file.read_bytes()}
 
 
-def test_mlflow_gets_no_password_and_no_store_keeps_an_erased_episode(tmp_path):
-    workspace = Workspace(tmp_path)
+@pytest.fixture(params=["local", "server"])
+def workspace(request, tmp_path):
+    """A server keeps its database and its files where they would lie without one."""
+    workspace, port = Workspace(tmp_path), free_port()
+    if request.param == "local":
+        yield workspace
+        return
+    options = ["--backend-store-uri", "sqlite:///mlflow.db", "--artifacts-destination", "mlruns", "--workers", "1"]
+    quiet = {"output": subprocess.DEVNULL, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    server = workspace.start("mlflow", "server", "--host", "127.0.0.1", "--port", str(port), *options, **quiet)
+    workspace.environment["MLFLOW_TRACKING_URI"] = address = f"http://127.0.0.1:{port}"
+
+    def is_up():
+        assert server.poll() is None
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{address}/health").is_success
+
+    try:
+        eventually(is_up)
+        yield workspace
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def test_mlflow_gets_no_password_and_no_store_keeps_an_erased_episode_or_loses_another(workspace, tmp_path):
+    server = workspace.environment.get("MLFLOW_TRACKING_URI")
     folder, logs = workspace.folder, tmp_path / "logs"
     write_log(logs / "kept", *(line for s in ("train", "validation", "test") for line in episode(s, s, s.title())))
+    write_log(logs / "early", *episode("early", "train", "Early"), image=picture(ROWS[:2]))
     private = [line for split in ("train", "test") for line in episode(f"gone-{split}", split, PRIVATE + split)]
-    write_log(logs / "gone", *private, image=picture(ROWS[:3]))
     settings = {
         "model": {"max_answer_tokens": 16},
         "ingest": {"sources": [str(logs)], "drop_near_duplicates": False},
@@ -49,11 +79,21 @@ def test_mlflow_gets_no_password_and_no_store_keeps_an_erased_episode(tmp_path):
         "register": {"gate": OPEN_GATE},
     }
     workspace.run("dvc", "remote", "add", "--default", "store", tmp_path / "remote")
+    workspace.configure(**settings)
+    workspace.run("dvc", "repro", "ingest")  # an earlier version's data, which never held the episodes
+    workspace.run("dvc", "push", paths.RECORDED)
+    innocent = {file_digest(file) for file in files(folder / paths.RECORDED)}
+    shutil.rmtree(logs / "early")
+    write_log(logs / "gone", *private, image=picture(ROWS[:3]))
     workspace.repro(**settings)
     workspace.run("dvc", "push", "--run-cache")
-    client = mlflow.MlflowClient(*[f"sqlite:///{folder / 'mlflow.db'}"] * 2)
+    stores = tmp_path / "remote", folder / ".dvc/cache"
+    for store in stores:
+        (store / "files/md5/00").mkdir(exist_ok=True)
+        (store / "files/md5/00" / ("0" * 30)).write_text("another project's")
+    client = mlflow.MlflowClient(*[server or f"sqlite:///{folder / 'mlflow.db'}"] * 2)
     experiment = client.get_experiment_by_name(NAME).experiment_id
-    first = {run.data.tags.get("stage", "parent"): run.info.run_id for run in client.search_runs([experiment])}
+    first = {run.data.tags.get("stage", "parent"): run.info.run_id for run in client.search_runs([experiment])[::-1]}
 
     assert holding(PASSWORD, folder / "mlruns") == set()
     assert PASSWORD.encode() not in (folder / "mlflow.db").read_bytes()
@@ -79,13 +119,17 @@ def test_mlflow_gets_no_password_and_no_store_keeps_an_erased_episode(tmp_path):
     shutil.rmtree(logs / "gone")
     assert "ingest must run first" in refusal(*ERASED)
     workspace.repro(**settings)
+    for run in client.search_runs([experiment]) if server else ():  # as an earlier release left them
+        if "dataset" in run.data.tags:
+            client.delete_tag(run.info.run_id, "dataset")
     assert "no run has seen an episode 'log/gone'" in refusal("log/gone")
-    assert "the champion, faithful-agent version 1" in refusal(*ERASED)
+    assert "version 1 has the alias `champion`" in refusal(*ERASED)
     client.set_registered_model_alias(NAME, "champion", "2")
-    workspace.run(NAME, "erase", *ERASED, "--yes")
+    client.set_model_version_tag(NAME, "2", "replaced", "1")
+    assert f"{NAME}/1 (which `rollback` would return to)" in workspace.run(NAME, "erase", *ERASED, "--yes").stdout
 
     assert holding(PRIVATE, tmp_path) == set()
-    gone = before - {file_digest(file) for file in files(*(folder / each for each in outputs))}
+    gone = before - innocent - {file_digest(file) for file in files(*(folder / each for each in outputs))}
     assert len(gone) > 5  # tables, screenshots and weights, which no search for text would find
     assert [file for file in files(tmp_path) if file_digest(file) in gone] == []
     assert [file for file in cached if file.exists()] == []
@@ -97,4 +141,7 @@ def test_mlflow_gets_no_password_and_no_store_keeps_an_erased_episode(tmp_path):
     assert "index.html" in {file.path for file in client.list_artifacts(kept.run_id)}
     assert len(list((folder / "mlruns").rglob("MLmodel"))) == 1
     assert (folder / ".cache/another-programs").exists()
+    for store in stores:
+        assert innocent <= set(map(file_digest, files(store)))
+        assert holding("another project's", store)
     assert workspace.repro(**settings) == set()

@@ -17,7 +17,7 @@ from faithful_agent.core.workspace import paths
 from faithful_agent.pipeline.tracking.runs import StageRun
 from faithful_agent.serving.connection import or_none, patiently
 
-_LEARNT = "learnt.txt"
+LEARNT = "learnt.txt"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Evidence:
 def record_learnt(run: StageRun, steps: Iterable[Step]) -> None:
     """Hashes alone, so that no user's text outlives its episode."""
     marks = {mark for step in steps if step.kind == "general" and step.split != "test" for mark in marks_of(step)}
-    run.backlog.add_file(run.run_id, _LEARNT, "\n".join(sorted(marks)).encode())
+    run.backlog.add_file(run.run_id, LEARNT, "\n".join(sorted(marks)).encode())
 
 
 def evidence_of(client: mlflow.MlflowClient, version: Any, runtime: Runtime) -> Evidence:
@@ -51,7 +51,7 @@ def evidence_of(client: mlflow.MlflowClient, version: Any, runtime: Runtime) -> 
 
         judged = version.tags.get("gate_run")
         metrics, verdict = (kept(judged, file.name) for file in (paths.METRICS, paths.GATE))
-        learnt, params = kept(judged, _LEARNT), kept(version.run_id, paths.PARAMS.name)
+        learnt, params = kept(judged, LEARNT), kept(version.run_id, paths.PARAMS.name)
         return Evidence(
             int(version.version),
             judged,
