@@ -14,6 +14,7 @@ from faithful_agent.core.settings.params import load_params
 from faithful_agent.core.store.dataset import DATASET, held_out_families, left_out, read_steps, trained_families
 from faithful_agent.core.store.screenshots import Screenshots, encode
 from faithful_agent.engine.loading import load_policy_agent
+from faithful_agent.evaluate.report.masking import AS_RECORDED
 from faithful_agent.pipeline.tracking.parent import answers_in
 from tests.builders import ROOT, ROWS, click, ingest, picture
 from tests.colours import Colours
@@ -89,6 +90,13 @@ def test_a_recorders_log(tmp_path):
 def test_a_runs_answers_still_find_their_steps():
     steps, answers = read_steps(*sorted((RELEASED / "dataset-3").iterdir())), answers_in(RELEASED / "answers-1")["rft"]
     assert [answers[key_of(step)].action for step in steps] == [click(200, 140), Action("ask_user"), None]
+
+
+def test_a_runs_answers_tell_the_right_password_from_a_wrong_one():
+    steps, answers = list(read_steps(*sorted((RELEASED / "dataset-5").iterdir()))), answers_in(RELEASED / "answers-2")
+    rft, sft = ([answers[model][key_of(step)].action for step in steps] for model in ("rft", "sft"))
+    assert rft == [click(200, 140), Action("type", text=AS_RECORDED), BACK, click(200, 140)]
+    assert sft == [None, Action("type", text="[password]"), None, None]
 
 
 def test_a_contract_that_gives_the_screens_text():

@@ -121,7 +121,7 @@ def test_runs_and_versions_are_compared_by_what_mlflow_kept_or_afresh(compare, t
         finish(recorded(), sft=agent(removal=40), rft=agent(removal=missed))
         with stage_run("register", {}, Runtime()) as run:
             answers = {model: paths.ANSWERS[model] for model in ("sft", "rft")}
-            record_scores(run, {}, paths.TESTED, answers)
+            record_scores(run, {model: {"protocol": "strict"} for model in answers}, paths.TESTED, answers)
         runs.append(run)
     client = mlflow.MlflowClient(uri, uri)
     client.create_registered_model(NAME)

@@ -13,12 +13,12 @@ from faithful_agent.core.store.predictions import Predictions, write_predictions
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.evaluate.report import samples
 from faithful_agent.evaluate.report.evaluation import Verdict, write_report
-from faithful_agent.evaluate.report.masking import AS_RECORDED, Mask
+from faithful_agent.evaluate.report.masking import Mask
 from faithful_agent.evaluate.results import Results
 from faithful_agent.pipeline import compare
 from faithful_agent.pipeline.stages import review
 from faithful_agent.pipeline.tracking.parent import answers_in, attach_rollouts, record_scores
-from tests.builders import ROOT, annotate, ingest, log_line, perturb, write_log
+from tests.builders import annotate, ingest, log_line, perturb, write_log
 
 PASSWORD = 'zebra"<é9x'
 TYPO = "zebrb77"
@@ -113,23 +113,31 @@ def test_the_rollouts_that_mlflow_gets(datasets, rollouts, run):
     ]
 
 
-def test_the_answers_that_mlflow_gets_are_still_scored_as_they_were(datasets, answers, run, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("protocol", "typed", "mended"),
+    [
+        ("strict", TYPO, ["log/test/0"]),
+        ("strict", PASSWORD.upper(), []),
+        ("radius", PASSWORD.upper(), ["log/test/0"]),
+        ("infigui", PASSWORD[:-1], []),
+    ],
+)
+def test_the_answers_that_mlflow_gets_are_still_scored_as_they_were(
+    datasets, answers, run, tmp_path, monkeypatch, protocol, typed, mended
+):
+    answers["sft"]["log/test/0"] = said(Action("type", text=typed))
     files = {model: tmp_path / f"{model}.jsonl" for model in answers}
     for model, file in files.items():
         write_predictions(file, Predictions(None, answers[model], {}, []))
-    record_scores(run, {}, datasets, files)
+    record_scores(run, {model: {"protocol": protocol} for model in files}, datasets, files)
     assert not leaks(run.files["answers.json"].decode())
 
     (tmp_path / "answers.json").write_bytes(run.files["answers.json"])
-    stored = compare.StoredSteps(datasets, Results(list(read_steps(*datasets, split="test")), {}, [], [], "strict"))
+    stored = compare.StoredSteps(datasets, Results(list(read_steps(*datasets, split="test")), {}, [], [], protocol))
     monkeypatch.setattr(compare, "read_side", lambda name, _: compare.Side(answers_in(tmp_path)[name], stored))
     found = compare.compare(("sft", "rft"), None, None, None).to_json()
-    assert [step["id"] for step in found["changed"] if step["change"] == "mended"] == ["log/test/0"]
+    assert [step["id"] for step in found["changed"] if step["change"] == "mended"] == mended
     assert not leaks(json.dumps(found))
-
-
-def test_a_released_answers_file_says_that_the_right_password_was_typed():
-    assert AS_RECORDED in {each.action.text for each in answers_in(ROOT / "tests/released/answers-2")["rft"].values()}
 
 
 def test_other_typing_stays_as_it_is(datasets):

@@ -14,7 +14,6 @@ from typing import Any
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.identity import key_of
-from faithful_agent.core.matching import matches
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Step
@@ -23,6 +22,7 @@ from faithful_agent.core.store.files import read_records, write_records, write_t
 from faithful_agent.core.store.formats import Format
 from faithful_agent.core.store.predictions import read_predictions
 from faithful_agent.evaluate.metrics import HEADLINE
+from faithful_agent.evaluate.protocols import is_right
 from faithful_agent.evaluate.report.masking import AS_RECORDED, Mask
 from faithful_agent.pipeline.tracking.runs import StageRun
 from faithful_agent.serving.connection import connect, or_none, patiently
@@ -57,17 +57,17 @@ def record_scores(
     run.backlog.add_metrics(0, scores, run.parent_id)
     steps, mask = {step.id: step for step in read_steps(*datasets, split="test", outline=True)}, Mask.of(datasets)
 
-    def kept(answer: ParsedAnswer, step: Step) -> dict[str, Any] | None:
+    def kept(answer: ParsedAnswer, step: Step, protocol: str) -> dict[str, Any] | None:
         if (action := mask.answer(answer, step.id).action) is None:
             return None
-        if action != answer.action and matches(answer.action, steps[step.origin]):
+        if action != answer.action and is_right(answer.action, steps[step.origin], protocol):
             action = replace(action, text=AS_RECORDED)
         return action.to_json()
 
     keys, actions = {name: key_of(step) for name, step in steps.items()}, {}
     for model, file in answers.items():
-        given = read_predictions(file).answers
-        actions[model] = {key: kept(given[name], steps[name]) for name, key in keys.items()}
+        given, protocol = read_predictions(file).answers, metrics[model]["protocol"]
+        actions[model] = {key: kept(given[name], steps[name], protocol) for name, key in keys.items()}
     content = json.dumps({"format_version": _ANSWERS.version, "actions": actions})
     for run_id in (run.run_id, run.parent_id):
         run.backlog.add_file(run_id, _FILE, content.encode())
