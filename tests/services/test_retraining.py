@@ -190,6 +190,7 @@ def test_a_crash_between_registering_and_the_alias_adds_no_second_version(stack)
 
 
 def test_of_two_runs_at_once_one_heals_that_and_the_other_finds_nothing_new(stack):
+    stack.configure(promote={"margin": 1})  # neither version has learnt much, so either may trail
     run = stack.trigger(promote=True)
     stack.wait_for_a_task(run)
     second = stack.run(NAME, "run")
