@@ -73,12 +73,14 @@ def differences(results: Results, gate: Gate, margin: float) -> list[Difference]
     found = [each for name in ("trap_sr", "general_sr", "control_sr") for each in compared(name, name, seen)]
     found += compared("over_abstention", abstention_metric(gate), seen)
     for name, traps in _by_family(results).items():
-        found += compared(name, "trap_sr", traps, gate.family_steps) if name != "trap_sr" else []
+        if name != "trap_sr":
+            found += compared(name, "trap_sr", traps, gate.family_steps)
     kinds = by_action(seen)
     if len(rare := [kind for kind, steps in kinds.items() if len(steps) < _RARE]) > 1:
         kinds["+".join(rare)] = [step for kind in rare for step in kinds[kind]]
-    for kind, steps in kinds.items() if len(kinds) > 1 else ():
-        found += compared(f"action_sr/{kind}", "general_sr", steps, _RARE)
+    if len(kinds) > 1:
+        for kind, steps in kinds.items():
+            found += compared(f"action_sr/{kind}", "general_sr", steps, _RARE)
     return found
 
 

@@ -127,10 +127,8 @@ class _Refusal:
 
         families = [c for c in checks if c.name.removeprefix("trap_sr/") in self._model["families"]]
         kinds = [check for check in checks if check.name.startswith("action_sr/")]
-        parts, least = (
-            [told(check) for check in checks if check not in (*families, *kinds)],
-            percent(self.gate.family_sr),
-        )
+        parts = [told(check) for check in checks if check not in (*families, *kinds)]
+        least = percent(self.gate.family_sr)
         if families:
             rates = [f"{percent(self._measured[c.name].value)} on {c.name.partition('/')[2]}" for c in families]
             parts.append(f"Trap SR is {listed(rates)} (a family needs {least})")

@@ -62,7 +62,7 @@ class Comparison:
         for change, steps in self._changed().items():
             groups = Counter(f"{step.family} {step.kind}s" if step.family else "ordinary steps" for step in steps)
             which = ", ".join(f"{count} {group}" for group, count in groups.most_common())
-            console.print(f"Steps {change} by B: {len(steps)}{f' ({which})' * bool(which)}", style="bold")
+            console.print(f"Steps {change} by B: {len(steps)}" + (f" ({which})" if which else ""), style="bold")
             for step in steps[:: max(len(steps) // _LISTED, 1)][:_LISTED]:
                 before, after = self._actions(step).values()
                 console.print(f"  {step.id!r:.90} {self._pictures.mask.text(step.goal)!r:.60}")

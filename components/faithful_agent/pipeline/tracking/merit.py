@@ -118,10 +118,7 @@ class Merit:
         steps = distinct([step for step in steps if step.id in answers])
         if not steps:
             self.log(f"Version {version.version} has no figures by kind of action, and no answers to these test steps.")
-        actions: Mapping[str, Figures] = summarise(steps, judge(steps, answers, self.params.evaluate.protocol), [])[
-            "actions"
-        ]
-        return actions
+        return dict(summarise(steps, judge(steps, answers, self.params.evaluate.protocol), [])["actions"])
 
     def _losses(self, ours: Metrics, theirs: Metrics | None) -> list[str]:
         """A version that could not be promoted itself stands in nobody's way."""
