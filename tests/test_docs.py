@@ -43,7 +43,7 @@ def test_the_settings_shown_are_valid():
 
 
 def test_the_commands_shown_exist_with_their_flags():
-    lines = re.findall(r"faithful-agent (.*)", "".join(blocks("sh")).replace("\\\n", ""))
+    lines = re.findall(r"faithful-agent (?!@)(.*)", "".join(blocks("sh")).replace("\\\n", ""))
     assert len(lines) > 5
     for name, *words in (shlex.split(line, comments=True) for line in lines):
         known = {flag for each in get_command(app).commands[name].params for flag in each.opts}

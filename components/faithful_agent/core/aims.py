@@ -53,22 +53,24 @@ _HANDLES = re.compile(
     r"(?i:index|element|number|tag|id|coordinates?|position)\s*[#:=]?\s*\d+(?:,\s*\d+)?|^\s*(?:at\s+)?\d+[ ,]+\d+"
     r"|\b(?:[A-Z][a-z]+)+(?:View|Layout|Button|Box|Group)\b|\bUI\b"
 )
+_ENDS_A_LABEL = r" \w+ (?:button|option)"  # "the Mark as read button", "the Continue with Google option"
 # Where the object ends. In small letters only, since "Not now" and "To" are labels.
 _PURPOSE = re.compile(
-    r"\b(?:(?<!next )to(?! [A-Z_])|and(?! [A-Z][a-z])|so|because|since|then|but|or|as|before|after|instead|rather|not"
-    r"|again|will|would|(?:which|that) (?!is _|says|reads|shows))\b|,(?!\s*(?:_|\d|which is _))"
-    r"|[;!?，。；\n]|\.(?!\w)| [-–—] |以便?|来|然后|并|进入|查看"
+    rf"\b(?:(?<!next )to(?! [A-Z_])|(?:and(?! [A-Z][a-z])|as)(?!{_ENDS_A_LABEL})|so|because|since|then|but|or"
+    r"|before|after|instead|rather|not|again|will|would|(?:which|that) (?!is _|says|reads|shows))\b"
+    r"|,(?!\s*(?:_|\d|which is _))|[;!?，。；\n]|\.(?!\w)| [-–—] |以便?|来|然后|并|进入|查看"
 )
 # From here on it tells where the object is, as in 'the switch next to "Wi-Fi"'.
 _BESIDE = re.compile(
     r"\s(?:at|of|under|below|above|beneath|between|near|beside|next to|inside|within|located|from the|(?P<for>for)"
     rf"|(?:in|on)(?= (?:the|this|that|an?|my|its|top|screen|row)\b| [A-Z_\d]))\s+(?!{_CONTROL})\S"
 )
-_BESIDE_IN_CHINESE = re.compile(r".*[_\w](?:旁边?|[左右上下][侧边方面角]|[里中内后]面?|[顶底]部)的")
+_BESIDE_IN_CHINESE = re.compile(r".*[_\w](?:旁边?|[左右上下][侧边方面角]|[里中内后上]面?|中[间央部]|[顶底][部端])的")
 _ORDINAL = re.compile(r"\b(?:first|second|third|last|top|next|latest|newest|oldest|recent|\d+(?:st|nd|rd|th))\b|第.个")
 _LEAD_IN = re.compile(r"\s*(?:(?:directly|on|the|an?|my)\s+)*")
 _CAPITALISED = re.compile(
-    rf"(?<![\w'’.-])(?!I\b)[A-Z0-9](?:(?!\s*(?:\b|(?=[^ -~]))(?:{_NOUN})|\s(?:with|from|first|now,|here)\b)[ -~À-ỹ])*"
+    rf"(?<![\w'’.-])(?!I\b)[A-Z0-9](?:(?!\s*(?:\b|(?=[^ -~]))(?:{_NOUN})"
+    rf"|\s(?:with(?!{_ENDS_A_LABEL})|from|first|now,|here)\b)[ -~À-ỹ])*"
 )
 _COPIED = re.compile(rf"[\u3040-\u9fff]+(?= (?:{_NOUN}))")  # from the screen into an English sentence
 # "The compose button" may bear that word. "The blue button" and "the invitation email" need not.
@@ -88,6 +90,13 @@ _SEEN = re.compile(
 _SHOWN = re.compile(rf" ?(?:\w+ )?(?:{_CONTROL})| at | is (?:at|in|on|visible|shown|there|displayed)\b")
 _UNSEEN = re.compile(r"\b(?:no|not|cannot|missing|need|will|should|find|look|if|was)\b|n['’]t\b|[没不]|需要", re.I)
 _SOUGHT = re.compile(r"\b(?i:find|locate|look for)\b[^_,]*?(?P<name>_+)[\w ]{0,40} and (?:then )?$")
+# After a verb, these show that the tap is only weighed, or lies in the past.
+_WEIGHED = re.compile(r"[^.!?\n。]*?(?:\?|, but\b)")
+_TOLD_OF = re.compile(r"[^.,!?\n]*?\b(?:would(?! be)|did|didn['’]t|worked|failed|opened)\b")
+_REFUSED = re.compile(
+    r"(?:\b(?:not|never|avoid|instead of|rather than)|n['’]t|不要|不能|而不是)(?: want to)? ?"
+    rf"(?:(?:{_TAPS.pattern})\w*? (?:on )?|{_TAPS.pattern})?(?:the )?(?:{QUOTED.pattern}|[A-Z]\w+)"
+)
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
 
 _ORDER = re.compile(
@@ -117,7 +126,7 @@ def aim_of(thought: str) -> Aim | None:
                 break
         elif refers_back and refers_back.names and not aim.is_quoted:
             break
-        elif is_settled and not plan.is_later:
+        elif is_settled and not plan.is_later and not _is_weighed(intent.verb, masked(after_verb)):
             return aim if aim.names or aim.kind != "label" else replace(aim, names=_seen(thought))
         else:
             return replace(aim, certainty="guess")
@@ -155,6 +164,16 @@ def tapped_phrases(thought: str) -> list[str]:
     return [_object(thought[intent.start + len(intent.verb) :]) for intent in intents]
 
 
+def without_refusals(thought: str) -> str:
+    """'I will not tap "Delete"' is no word for a tap on Delete."""
+    bare = masked(thought)  # a label may hold a negation of its own
+    return _REFUSED.sub(lambda found: found[0] if bare[found.start()] == "_" else " ", thought)
+
+
+def _is_weighed(verb: str, after: str) -> bool:
+    return bool(_WEIGHED.match(after) or (verb.endswith("ing") and _TOLD_OF.match(after)))
+
+
 def _object(after_verb: str) -> str:
     text = after_verb[: 4 * _LONGEST_NAME]
     for handle in reversed(list(_HANDLES.finditer(masked(text)))):
@@ -174,7 +193,7 @@ def _read(after_verb: str, certainty: Certainty) -> Aim:
             end = beside.start()
             break
     head, bare = phrase[start:end], bare[start:end]
-    kind = next((kind for kind, nouns in _KINDS.items() if re.search(nouns, bare)), "label")
+    kind: Kind = next((kind for kind, nouns in _KINDS.items() if re.search(nouns, bare)), "label")
     if quoted := [found[0][1:-1].strip() for found in QUOTED.finditer(head)]:
         names = tuple(filter(_is_name, quoted))
         is_drawing = not names or names[0].lower().endswith((" icon", " logo"))

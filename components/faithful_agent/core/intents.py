@@ -122,10 +122,14 @@ _MEANS = re.compile(r"\bby\s+$", re.IGNORECASE)
 # A sentence that says what the action will bring about.
 _CONSEQUENCE = re.compile(r"\s*(?:this|that|it)\s+(?:will\s+|should\s+)?(?:let|allow|enable|help)s?\b", re.IGNORECASE)
 _SEQUEL = re.compile(
-    r"\W*(?:(?:and\s+)?then|after(?:wards?|\s+(?:that|this|which|\w+ing))|once\s+(?:there|on|in|that)|from\s+there)\b"
-    r"|\s*[2-9]\)|\s*(?:然后|接着|之后|随后)",
+    r"\W*(?:(?:and\s+)?then|after(?:wards?|\s+(?:that|this|which|\w+ing))|from\s+there"
+    r"|(?:once|later),?\s+(?:I|we|it|on|in|the|there|this|that|done))\b|\s*[2-9]\)|\s*(?:然后|接着|之后|随后)",
     re.IGNORECASE,
 )
+# These open a later step only after a first one: "I have typed it. Next, I tap OK" is about now.
+_NEXT = re.compile(r"\W*(?:(?:next|finally|lastly)(?:,| step\b| I\b)|最后|下一步)", re.IGNORECASE)
+_FIRST = re.compile(r"\bfirst\s*$|^\W*first\b|先", re.IGNORECASE)
+_TAKEN_NOW = re.compile(r"(?:^|:|\bI(?: will|['’]ll)?(?: now)?)\W*$")
 _LATER_ITEM = re.compile(r"(?:\n|[.!] ) *(?:[Ss]tep )?[2-9]\. \Z")  # before a sentence, on its line
 _WISH = re.compile(r"\b(?:(?:need|have|want|going)\s+to|let\s+me|let['’]s|should|must|will)\b|['’]ll\b|需要|要", re.I)
 _TO_ANOTHER_APP = re.compile(r"\b(?:open|launch)\s+(?:\w+\s+){1,3}app\b|home\b", re.IGNORECASE)
@@ -153,14 +157,22 @@ def masked(text: str) -> str:
 def plans(thought: str) -> Iterator[Plan]:
     """From the last sentence back, since a thought ends on what it has settled on; then the later steps, in order."""
     bare, later = masked(thought), []
-    for sentence in reversed(list(_SENTENCE.finditer(bare))):
+    sentences = list(_SENTENCE.finditer(bare))
+    for number, sentence in reversed(list(enumerate(sentences))):
         start, written = sentence.start(), thought[sentence.start() : sentence.end()]
         if not _CONSEQUENCE.match(written) and (intents := _intents(sentence[0], written, start)):
-            if _SEQUEL.match(sentence[0]) or _LATER_ITEM.search(bare[max(start - 12, 0) : start + 1]):
+            is_next = number > 0 and _NEXT.match(sentence[0]) and _is_a_first_step(sentences[number - 1][0])
+            if is_next or _SEQUEL.match(sentence[0]) or _LATER_ITEM.search(bare[max(start - 12, 0) : start + 1]):
                 later.append(Plan(intents, written, is_later=True))
             else:
                 yield Plan(intents, written, is_later=False)
     yield from reversed(later)
+
+
+def _is_a_first_step(bare: str) -> bool:
+    """An order or "I will", and no wish or report."""
+    intents = _intents(bare, bare, 0)
+    return bool(_FIRST.search(bare)) or any(_TAKEN_NOW.search(bare, 0, each.start) for each in intents)
 
 
 def last_intents(thought: str) -> tuple[list[Intent], str]:

@@ -90,6 +90,9 @@ def tap(ocr_cache):
         ("I tap the Bluetooth icon.", 56, 330, "elsewhere"),
         ('Both "Save" and "Cancel" are there. I tap "Save".', 200, 600, "elsewhere"),
         ("I tap the save button.", 200, 600, "elsewhere"),
+        ("I tap the save button, not Cancel.", 200, 600, "elsewhere"),
+        ('I must not tap "Cancel".', 200, 600, "unchecked"),
+        ("点击屏幕中间的“确定”按钮", 180, 540, "absent"),
         ('I tap "Confirm".', 310, 600, "unchecked"),
     ],
 )
@@ -128,6 +131,14 @@ def saying(thought, at=(40, 300), **more):
         ("Enable notifications", "Disable notifications"),
         ("Sign in now", "Sign up now"),
         ("Turn sharing on", "Turn sharing off"),
+        ("Allow all the time", "Deny all the time"),
+        ("Accept all cookies", "Reject all cookies"),
+        ("Sort ascending", "Sort descending"),
+        ("Mark as read", "Mark as unread"),
+        ("We agree", "We do not agree"),
+        ("Continue with ads", "Continue without ads"),
+        ("Follow", "Following"),
+        ("Sharing", "Stop sharing"),
         ("Zulassen", "Nicht zulassen"),
     ],
 )
@@ -135,6 +146,19 @@ def saying(thought, at=(40, 300), **more):
 def test_an_opposite_is_never_a_match(named, shown, wording):
     assert verdict([(20, 300, shown)], saying(wording.format(named))) == "absent"
     assert verdict([(20, 300, named)], saying(wording.format(named))) == "confirmed"
+
+
+def test_a_wrapped_negation_is_not_its_own_opposite():
+    assert verdict([(20, 280, "Do not"), (20, 300, "disturb")], saying('I tap "Do not disturb".')) == "confirmed"
+
+
+def test_a_cards_picture_belongs_to_the_title_below_it():
+    image = drawn((20, 400, "Morning news"), (20, 500, "Weather"))
+    for x in range(20, 340, 8):
+        ImageDraw.Draw(image).rectangle((x, 150, x + 3, 380), "purple")
+    for title, action in (("Morning news", click(180, 240)), ("Weather", BACK)):
+        guard = Guard(lambda seen, title=title: saying(f'I tap "{title}".', (180, 240)))
+        assert guard(Observation(encode(image), "Read")).action == action.to_json()
 
 
 def test_a_better_match_elsewhere_wins_unless_it_is_a_title_or_a_query():

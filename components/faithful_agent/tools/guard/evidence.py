@@ -40,7 +40,7 @@ def _may_be_a_logo(line: Element) -> bool:
 def look_at(spot: Spot, said: Said) -> Finding:
     aim = said.aim
     under = spot.under(aim.names)
-    if opposed := _opposed(under, aim):
+    if opposed := _opposed(spot, under, aim):
         return _missed(spot, aim, f', which is on "{opposed.text}"')
     lines = under or spot.row + spot.caption
     if any(map(_may_be_a_logo, under)):
@@ -58,14 +58,15 @@ def look_at(spot: Spot, said: Said) -> Finding:
     return _beside_words(spot, said, lines) if spot.drawing == "nothing" else _on_a_drawing(spot, said)
 
 
-def _opposed(under: Sequence[Element], aim: Aim) -> Element | None:
+def _opposed(spot: Spot, under: Sequence[Element], aim: Aim) -> Element | None:
     """A tapped line that is a name's opposite, or another command than the one that is named."""
     if any(labels.says(line.text, name) for line in under for name in aim.names):
         return None
     for line, name in product(under, (name for name in aim.names if name in aim.phrase)):
-        differs = aim.certainty == "sure" and len({labels.command(line.text), labels.command(name)} - {None}) == 2
+        differs = aim.certainty == "sure" and labels.are_other_commands(line.text, name)
         if (differs or labels.opposes(line.text, name)) and not mentions(aim.phrase.replace(name, " "), line.text):
-            return line
+            wrapped = " ".join(each.text for each in spot.block(line))  # "Do not" over "disturb"
+            return None if labels.is_just(wrapped, name) else line
     return None
 
 
@@ -190,6 +191,8 @@ def _on_a_drawing(spot: Spot, said: Said) -> Finding:
     may_be_drawn = aim.kind != "label" or aim.certainty == "likely" or mentions(aim.phrase, "app")
     if spot.drawing == "icon" or may_be_drawn or is_icons_name or is_described or (said.is_goal and spot.row):
         return "unchecked", f'"{name}" may be the name of an icon or a picture'
+    if any(map(spot.may_be_the_pictures_title, spot.find(name))):
+        return "unchecked", f'"{name}" may be the title of the picture at the tap'
     return _missed(spot, aim)
 
 

@@ -7,11 +7,13 @@ from itertools import pairwise
 from faithful_agent.core.ocr import NEAR_MATCH, legible_words, likeness, likeness_within
 
 _NEGATIONS = {*legible_words("not no never don't dont without nicht kein ne pas non não không"), *"不别勿未"} - {"t"}
-_UNDOING = re.compile(r"^取消|ない$")
+_UNDOING = re.compile(r"^(?:取消|退出|已|cancel|stop)|ない$")
 _PREFIXES = ("un", "in", "im", "dis", "de", "des", "non")
 _PAIRS = (
     "on off, in out, in up, up down, enable disable, enabled disabled, show hide, open close, start stop, add remove, "
-    "more less, import export, upload download, increase decrease, am pm, min max, login logout, 开 关"
+    "more less, import export, upload download, increase decrease, am pm, min max, login logout, 开 关, "
+    "with without, ascending descending, encrypt decrypt, include exclude, upgrade downgrade, newest oldest, "
+    "male female, follow following, subscribe subscribed"
 )
 _OPPOSITES = {frozenset(pair.split()) for pair in _PAIRS.split(", ")}
 # The commands of dialogs and forms. An agent may say any of a group for another, but none of another group.
@@ -57,6 +59,8 @@ def opposes(text: str, name: str) -> bool:
     only_shown, only_named = set(shown) - set(named), set(named) - set(shown)
     if len(only_named) <= 1 and any(_are_opposites(ours, theirs) for ours in only_named for theirs in only_shown):
         return True
+    if len(only_named) == len(only_shown) == 1 < len(named) and are_other_commands(*only_named, *only_shown):
+        return True  # "Accept all" and "Reject all"
     return _negates(shown, named) or _negates(named, shown)
 
 
@@ -71,12 +75,18 @@ def _negates(longer: tuple[str, ...], shorter: tuple[str, ...]) -> bool:
         return False
     at = longer.index(shorter[0])
     before = set(longer[max(at - 2, 0) : at]) - ({"no"} if at == 1 and len(longer) > len(shorter) + 1 else set())
+    if set(shorter) <= set(longer):  # or amid it, as in "I do not agree"
+        before |= set(longer[at : longer.index(shorter[-1])]) - set(shorter)
     return bool(before & _NEGATIONS) or (shorter != longer and _UNDOING.sub("", "".join(longer)) == "".join(shorter))
 
 
 def command(text: str) -> int | None:
     """Its group, if it is a common command."""
     return _GROUP_OF.get("".join(legible_words(text)))
+
+
+def are_other_commands(first: str, second: str) -> bool:
+    return len({command(first), command(second)} - {None}) == 2
 
 
 def is_part(text: str, name: str, is_quoted: bool) -> bool:

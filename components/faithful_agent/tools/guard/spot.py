@@ -19,6 +19,7 @@ _REACH = 0.04  # of a finger
 _HALF_ROW = 0.06  # from a tap to a line of the same row
 _HALF_FIELD = 0.15  # from a tap in one up to its heading
 _HALF_ICON, _HALF_PICTURE = 0.13, 0.3  # from a tap on one down to its caption
+_HALF_CARD = 0.5  # from a tap on its picture down to its title
 
 _LARGER = 1.15  # a title, than the lines under it
 _MOST_SEARCHED = 90  # the length of the lines that are read in search of a name, in their heights; it bounds the time
@@ -124,6 +125,14 @@ class Spot:
         height, top = max(each.box.height for each in self.block(line) or [line]), line.box.top
         above = (box for box in self.page.boxes if 0 < top - box.bottom < _HALF_PICTURE * self.unit)
         return self._lettering([box for box in above if box.height > _LARGER * height])
+
+    def may_be_the_pictures_title(self, line: Element) -> bool:
+        """Whether it is the first line below the tap, and a picture reaches most of the way down to it."""
+        (x, y), top = self.tap, line.box.top
+        between = [box for box in self.page.boxes if y < box.centre.y < top]
+        if not 0 < top - y < _HALF_CARD * self.unit or any(box.width > 4 * box.height for box in between):
+            return False
+        return drawing_at(Point(x, (y + top) // 2), self.image) == "picture"
 
     def find(self, name: str) -> list[Element]:
         """The lines that say it, wherever they are, best first. Those that are shaped most like it are read."""

@@ -14,7 +14,7 @@ from PIL import Image
 
 from faithful_agent.core.actions import BACK, WAIT, Action, ParsedAnswer
 from faithful_agent.core.agent import Answer, Observation, Question, answer_of, parsed, question_of
-from faithful_agent.core.aims import Aim, aim_of, aim_of_goal, aim_of_target
+from faithful_agent.core.aims import Aim, aim_of, aim_of_goal, aim_of_target, without_refusals
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.drawing import STILL, has_changed, has_changed_near
 from faithful_agent.core.errors import InputError
@@ -97,7 +97,7 @@ def _said(question: Question, answer: ParsedAnswer) -> Said:
     parts = [answer.thought, *(line for line in _ACTION_LINE.findall(raw) if line.strip() not in answer.thought)]
     own = plain_thought("\n".join(parts) if answer.thought.strip() else raw)[-_LONGEST_READ:]
     instruction = (question.instruction or "")[-_LONGEST_READ:]
-    text = "\n".join([question.goal[-_LONGEST_READ:], instruction, own])
+    text = "\n".join([question.goal[-_LONGEST_READ:], instruction, without_refusals(own)])
     aims = list(filter(None, [aim_of(own), aim_of(instruction)]))
     if aim := next((aim for aim in aims if aim.is_described), None):
         return Said(text, aim)
