@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from faithful_agent.core.settings.sft import Sft
+from faithful_agent.engine import scoring
 from faithful_agent.engine.attention import ForestLayout
 from faithful_agent.engine.forest import Prompt, Screen, pack
 from faithful_agent.engine.optimiser import Optimiser
@@ -43,6 +44,7 @@ def test_log_probs_and_gradients_equal_the_stock_models(architecture, precision,
 
     if checkpointing:
         Optimiser(policy, Sft(gradient_checkpointing=True), updates=1)
+    monkeypatch.setattr(scoring, "_VALUES_AT_A_TIME", 20_000)  # so that the logits go in several parts
     passes, attend = [], ForestLayout.attend
     monkeypatch.setattr(ForestLayout, "attend", lambda *given: passes.append(given[1]) or attend(*given))
     ours = torch.cat(score(policy, [completion for _, completion in cases], 0.7))

@@ -8,12 +8,13 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from faithful_agent.engine.forest import Forest
 
 IMPLEMENTATION = "faithful_forest"
+_KEYS_AT_A_TIME = 64  # so that shapes repeat: a CPU compiles a kernel for each, and CUDA copies an unaligned mask
 
 
 class Layout(Protocol):
@@ -67,8 +68,10 @@ class ForestLayout:
         self.visible = []  # for each block, [queries, keys]
         for queries in nodes.split(self._block):
             seen = nodes[(nodes <= queries[-1]) & (forest.ends > queries[0])]
-            keys.append(seen)
-            self.visible.append(((seen <= queries[:, None]) & (queries[:, None] < forest.ends[seen])).to(device))
+            visible = (seen <= queries[:, None]) & (queries[:, None] < forest.ends[seen])
+            padding = 0, -len(seen) % _KEYS_AT_A_TIME
+            keys.append(pad(seen, padding))
+            self.visible.append(pad(visible, padding).to(device))
         self._keys = torch.cat(keys).to(device)
         self._key_counts = [len(seen) for seen in keys]
         self._biases: list[Tensor] = []  # all layers share them

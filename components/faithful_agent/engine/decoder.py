@@ -1,7 +1,6 @@
 """The language model of SmolVLM and of Qwen3-VL in few operations, on the stock model's own weights.
 
-The stock modules take about 80 operations a layer, and these about 30. That is what bounds decoding on a GPU, and half
-of a training pass on a CPU.
+The stock modules take about 80 operations a layer, and these about 30. Their number bounds decoding, and on a GPU most.
 """
 
 from collections.abc import Mapping, Sequence
@@ -93,10 +92,11 @@ class Decoder:
     ) -> Tensor:
         """[len(at), vocabulary], or for every token."""
         states = self._stock.embed_tokens(ids).to(self._dtype)  # [tokens, width]
-        seen, *deep = [each.to(states) for each in token_features(screens)] or [None]
-        if seen is not None:
+        features = [each.to(states) for each in token_features(screens)]
+        deep = features[1:]
+        if features:
             image = (ids == self._model.config.image_token_id).nonzero()[:, 0]
-            states = states.index_copy(0, image, seen)
+            states = states.index_copy(0, image, features[0])
         cos, sin = (each[0, :, None] for each in self._stock.rotary_emb(states, positions))  # [tokens, 1, head_dim]
         ahead, behind = sin.chunk(2, dim=2)
         rotation = cos, torch.cat([-ahead, behind], dim=2)
@@ -187,7 +187,7 @@ class _Gated(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Tensor:
-        (of_output,), (both, opened) = gradients, context.saved_tensors
+        (of_output,), (both, opened) = gradients, list[Tensor](context.saved_tensors)
         (gates, values), of_both = both.chunk(2, dim=1), torch.empty_like(both)
         of_gates, of_values = of_both.chunk(2, dim=1)
         torch.ops.aten.silu_backward(of_output * values, gates, grad_input=of_gates)

@@ -117,7 +117,7 @@ class _Bank:
         by_tree = query[None] if trees == 1 else query[self._seated]  # one tree's rows are its seats
         folded = by_tree.unflatten(2, (-1, group)).transpose(1, 2).flatten(2, 3)  # [trees, key heads, seats * group, _]
         attended = scaled_dot_product_attention(folded, keys, values, self._bias, scale=scale)
-        by_seat = attended.unflatten(2, (seats, group)).transpose(1, 2)
+        by_seat: Tensor = attended.unflatten(2, (seats, group)).transpose(1, 2)
         return (by_seat[0] if trees == 1 else by_seat[self._tree, self._seat]).flatten(1, 2)
 
     def store(self, layer: int, entries: Tensor) -> Tensor:

@@ -110,9 +110,9 @@ def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
 def packed(weight: Tensor, bias: Tensor | None = None, with_gelu: bool = False) -> Product:
     """A weight in oneDNN's own blocks, which torch would make on each call. `with_gelu` takes tanh's approximation."""
     blocks = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
-    activation = ("gelu", [], "tanh") if with_gelu else ("none", [], "")
+    activation, algorithm = ("gelu", "tanh") if with_gelu else ("none", "")
     product: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise.default
-    return lambda rows: product(rows, blocks, bias, *activation)
+    return lambda rows: product(rows, blocks, bias, activation, [], algorithm)
 
 
 class _Lean(Adapted):

@@ -13,6 +13,8 @@ from faithful_agent.engine.attention import ForestLayout
 from faithful_agent.engine.forest import Prompt, Screen, pack, shared_length
 from faithful_agent.engine.policy import Policy
 
+_VALUES_AT_A_TIME = 2**21  # of logits, on a CPU, so that their copies in fp32 stay in its cache
+
 
 @dataclass(frozen=True)
 class Completion:
@@ -40,8 +42,16 @@ def score(
     layout = ForestLayout(forest, policy.device)
     logits = policy.passes(weights, is_scoring=True)(forest.ids, forest.positions, forest.screens, layout, nodes)
     tokens = torch.tensor([token for completion in completions for token in completion.ids])
-    chosen = _Chosen.apply(logits, *(each.to(policy.device) for each in (row_of_token, tokens)), policy, temperature)
-    return list(chosen.split([len(completion.ids) for completion in completions]))
+    height = len(logits) if logits.is_cuda else max(_VALUES_AT_A_TIME // logits.shape[1], 1)
+    order = row_of_token.argsort(stable=True)
+    parts = order.split((row_of_token // height).bincount().tolist())
+    chosen = [
+        _Chosen.apply(
+            some, *(each[part].to(some.device) for each in (row_of_token % height, tokens)), policy, temperature
+        )
+        for some, part in zip(logits.split(height), parts, strict=True)
+    ]
+    return list(torch.cat(chosen)[order.argsort()].split([len(completion.ids) for completion in completions]))
 
 
 class _Chosen(torch.autograd.Function):

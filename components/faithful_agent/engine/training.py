@@ -62,7 +62,8 @@ class TrainingRun:
         self._validation = validation
         self._screenshots = screenshots
         self._context = context
-        self._start, self._min_gain = (start.checkpoint, start.min_gain) if start else (None, None)
+        self._start = start.checkpoint if start else None
+        self._min_gain = start.min_gain if start else None
         own = {f"{stage}.{name}": value for name, value in settings.model_dump(exclude=settings.FOR_MEMORY).items()}
         deepspeed = context.runtime.deepspeed
         zero = zero_config(deepspeed)["zero_optimization"]["stage"] if deepspeed.is_on else None
