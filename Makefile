@@ -10,7 +10,7 @@ export HF_HUB_DISABLE_TELEMETRY ?= 1
 export MLFLOW_DISABLE_TELEMETRY ?= true
 export ORT_DISABLE_TELEMETRY ?= 1
 
-.PHONY: setup demo repro up down test test-gpu test-services lint docs pin
+.PHONY: setup demo repro up down test test-gpu test-services test-slow lint docs pin
 
 setup: .venv/ready
 
@@ -31,13 +31,16 @@ up down: setup
 	$(BIN)/faithful-agent stack $@
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not slow"
+
+test-slow: setup
+	$(BIN)/pytest -m slow
 
 # Needs Docker with Compose, debootstrap, micromamba, pdsh, sshd and root. See CONTRIBUTING.md.
 test-services: setup
 	$(BIN)/pytest --override-ini addopts=--import-mode=importlib --durations=15 --exitfirst tests/services
 
-# Runs in the Python that you give it, without `setup`. See docs/models.md.
+# Runs in the Python that you give it, without `setup`. See docs/training.md.
 test-gpu: export PYTHONPATH := $(CURDIR)/components
 test-gpu: export HF_HUB_OFFLINE := 1
 test-gpu:
