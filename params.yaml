@@ -73,19 +73,19 @@ annotate:
 
 sft:
   seed: 0                   # of the adapter and the order of the data
-  epochs: 2.0               # passes over the training steps
-  batch_size: 6             # steps in an update
+  epochs: 0.75              # passes over the training steps
+  batch_size: 4             # steps in an update
   learning_rate: 0.0008     # at the end of the warm-up; it then falls linearly
   warmup_share: 0.05        # of the updates
   max_grad_norm: 1.0        # gradients are clipped to it
   tuning: lora              # or full: all weights but the vision tower's; RFT goes on the same way
   lora_rank: 16
   lora_alpha: 32
-  tasks_per_screen: 6       # tasks on one screen that stay together and share its computation
+  tasks_per_screen: 4       # tasks on one screen that stay together and share its computation
   micro_batch_tokens: 1024  # lower it to save memory; the gradient stays the same
   gradient_checkpointing: false  # saves memory, and costs a second forward pass
   answer_batch_size: 96     # prompts that are answered at once
-  validations: 2            # checkpoints to choose from, evenly spaced
+  validations: 1            # checkpoints to choose from, evenly spaced
   validation_steps: 256     # the most validation steps to score each time
 
 rft:                        # a key that sft has too means the same
@@ -95,15 +95,15 @@ rft:                        # a key that sft has too means the same
     anchors: true           # 0 and 1 join each group's statistics
     tempering: true         # the deviation is raised to a power that falls as it grows
   resamples: 3              # how often in a step dapo draws new prompts for its flat groups
-  uniform_share: 0.25       # of the prompts; the rest are drawn by pass rate, most often near one half
+  uniform_share: 1.0        # of the prompts; the rest are drawn by pass rate, most often near one half
   fresh_traps: [absent, goal_shift]  # families whose traps are made anew when drawn; one that edits the screen costs a vision pass
-  recovery_share: 0.2       # of the prompts: states that the policy's own actions lead to, where a source is the demo phone
-  steps: 12                 # rounds of sampling and updating; 0 keeps the SFT model
-  batch_size: 16            # prompts in a step
-  rollouts: 8               # answers sampled for each
+  recovery_share: 0.0       # of the prompts: states that the policy's own actions lead to, where a source is the demo phone
+  steps: 10                 # rounds of sampling and updating; 0 keeps the SFT model
+  batch_size: 24            # prompts in a step
+  rollouts: 4               # answers sampled for each
   temperature: 1.0          # of the rollouts
   updates_per_rollout: 1    # above 1, rollouts are reused and clipping starts to act
-  learning_rate: 0.00004
+  learning_rate: 0.00006
   warmup_share: 0.05
   max_grad_norm: 1.0
   kl_weight: 0.01           # toward the SFT policy; 0 skips the reference pass, as dapo and gspo always do
@@ -114,7 +114,7 @@ rft:                        # a key that sft has too means the same
   micro_batch_tokens: 1024
   gradient_checkpointing: false
   answer_batch_size: 96
-  validations: 1
+  validations: 2
   validation_steps: 256
   min_gain: 0.02            # in validation score, with no loss of trap SR, or the SFT model is kept; null takes any that is no worse
 

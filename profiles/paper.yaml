@@ -26,14 +26,13 @@ sft:
   learning_rate: 0.0001
   lora_rank: 32
   lora_alpha: 64
+  tasks_per_screen: 6
   micro_batch_tokens: 8192
   gradient_checkpointing: true
   answer_batch_size: 16
   validations: 4
 rft:
-  uniform_share: 1
   fresh_traps: []
-  recovery_share: 0
   min_gain: null
   steps: 200
   batch_size: 32

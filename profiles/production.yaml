@@ -17,11 +17,13 @@ sft:
   learning_rate: 0.0001
   lora_rank: 32
   lora_alpha: 64
+  tasks_per_screen: 6
   micro_batch_tokens: 8192
   gradient_checkpointing: true
   answer_batch_size: 32
   validations: 4
 rft:
+  uniform_share: 0.25
   steps: 200
   batch_size: 32
   rollouts: 8

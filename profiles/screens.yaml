@@ -20,9 +20,15 @@ sft:
   lora_rank: 32
   lora_alpha: 64
   micro_batch_tokens: 2048  # a screen whose text is longer is computed again for each of its tasks
+  validations: 2
   validation_steps: 128
 rft:
+  uniform_share: 0.25
   steps: 6
+  batch_size: 16
+  rollouts: 8
+  learning_rate: 0.00004
+  validations: 1
   micro_batch_tokens: 2048
   validation_steps: 128
 evaluate:

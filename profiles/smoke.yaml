@@ -10,12 +10,17 @@ perturb:
   rates: {dead_end: 0}  # two test phones may have none
 sft:
   epochs: 1
+  batch_size: 6
+  tasks_per_screen: 6
+  validations: 2
   learning_rate: 0.01
   validation_steps: 8
 rft:
+  uniform_share: 0.25
+  recovery_share: 0.2
   steps: 2
+  validations: 1
   batch_size: 4
-  rollouts: 4
   min_gain: null
   validation_steps: 8
 register:

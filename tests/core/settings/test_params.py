@@ -38,7 +38,7 @@ def test_every_profile_loads_and_leaves_the_gate_alone(params_file, name):
 
 
 def test_switching_profile_keeps_edits_and_comments(params_file):
-    params_file.write_text(SHIPPED.replace("rollouts: 8", "rollouts: 5").replace("rft:", "# mine\nrft:"))
+    params_file.write_text(SHIPPED.replace("rollouts: 4", "rollouts: 5").replace("rft:", "# mine\nrft:"))
     params, kept = switch(params_file, "smoke")
     assert (params.model.name, params.rft.rollouts) == ("tiny-random", 5)
     assert kept == ["rft.rollouts: 5 (the smoke profile has 4)"]

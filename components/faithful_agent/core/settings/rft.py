@@ -23,18 +23,17 @@ class Guae(Section):
 
 
 class Rft(Training):
-    learning_rate: PositiveAmount = 4e-5
-    batch_size: PositiveCount = 16
-    validations: PositiveCount = 1
+    learning_rate: PositiveAmount = 6e-5
+    batch_size: PositiveCount = 24
     preset: str = "guae"
     guae: Guae = Guae()
     resamples: Count = 3
-    uniform_share: Fraction = 0.25
+    uniform_share: Fraction = 1.0
     fresh_traps: list[str] = Field(default=["absent", "goal_shift"])
-    recovery_share: Fraction = 0.2
+    recovery_share: Fraction = 0.0
     min_gain: Fraction | None = 0.02
-    steps: Count = 12
-    rollouts: PositiveCount = Field(default=8, ge=2)
+    steps: Count = 10
+    rollouts: PositiveCount = Field(default=4, ge=2)
     temperature: PositiveAmount = 1.0
     updates_per_rollout: PositiveCount = 1
     kl_weight: Amount = 0.01
