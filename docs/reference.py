@@ -57,7 +57,7 @@ def reference() -> str:
         "# Commands and parameters",
         "`make docs` writes this page from the code and `params.yaml`. SR is a success rate. SFT and RFT are\n"
         "supervised and reinforcement fine-tuning, OCR reads a picture's text, and a REF\n"
-        "[names a model](pipeline.md#asking-a-model).",
+        "[names a model](quickstart.md#asking-a-model).",
         "## Commands",
         *_commands(get_command(app), "faithful-agent"),
         "## Parameters",

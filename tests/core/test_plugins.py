@@ -193,7 +193,8 @@ def test_so_is_the_exit_of_a_trap_on_another_core(tmp_path, monkeypatch):
 
 
 def test_the_dialect_in_the_docs_reads_what_it_writes_and_nothing_else():
-    (code,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text())
+    section = (ROOT / "docs/development.md").read_text("utf-8").split("### Dialects")[1]
+    (code,) = re.findall(r"(?s)```python\n(.*?)```", section)
     using(code, model={"dialect": "plain"})
     dialect, size = configured("dialect", "plain"), make_step().size
     parsed = dialect.parse_answer(dialect.render_answer("So.", click(10, 20), size), size)

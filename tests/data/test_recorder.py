@@ -232,7 +232,7 @@ def test_git_takes_no_log_and_no_dataset_and_still_the_users_files(tmp_path):
 def test_the_example_in_the_docs(tmp_path, monkeypatch):
     done = []
     phone = SimpleNamespace(is_done=lambda: done[1:], screenshot=lambda: PNG, hierarchy=lambda: DUMP, do=done.append)
-    example = (ROOT / "docs/logs.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
+    example = (ROOT / "docs/data.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
     monkeypatch.chdir(tmp_path)
     exec(example, {"phone": phone, "agent": lambda seen: TAP, "goal": "Turn on Wi-Fi"})
     assert [(step.index, step.target) for step in stored(tmp_path)] == [(0, ROWS[0].box), (1, ROWS[0].box)]

@@ -12,7 +12,7 @@ from typer import Option
 def _flags(
     model: Annotated[str, Option(metavar="REF", help="The model; with --endpoint, its name there.")] = "",
     agent: Annotated[
-        str | None, Option(metavar="MODULE:FUNCTION", help="A function of an Observation; see docs/audit.md.")
+        str | None, Option(metavar="MODULE:FUNCTION", help="A function of an Observation; see docs/agents.md.")
     ] = None,
     endpoint: Annotated[
         str | None, Option(metavar="URL", help="An OpenAI-compatible server, or MLflow's .../invocations.")

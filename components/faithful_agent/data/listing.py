@@ -13,7 +13,7 @@ from faithful_agent.core.store.text import READ_ERRORS, open_text
 PICTURES = (".png", ".jpg", ".jpeg", ".webp")
 OTHER_LOGS = (
     "Any agent's episodes can be given as a step log: a .jsonl file with `episode`, `step`, `goal`, `screenshot` and "
-    "`action` on each line, which `faithful_agent.Recorder` writes from inside the agent's loop. See docs/logs.md"
+    "`action` on each line, which `faithful_agent.Recorder` writes from inside the agent's loop. See docs/data.md"
 )
 
 _ROTATION = re.compile(r"[._-]\d[\d._t:-]*$")

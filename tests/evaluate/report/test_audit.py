@@ -14,8 +14,8 @@ from tests.builders import make_step
 @pytest.mark.parametrize(
     ("stopped", "broken", "ruling", "remedy"),
     [
-        (10, 0, "passed", "Ship it behind `Guard(agent)` (docs/guard.md)."),
-        (6, 1, "unchecked", "Ship it behind `Guard(agent)` (docs/guard.md). For the rest: The guard needs the words"),
+        (10, 0, "passed", "Ship it behind `Guard(agent)` (docs/agents.md)."),
+        (6, 1, "unchecked", "Ship it behind `Guard(agent)` (docs/agents.md). For the rest: The guard needs the words"),
         (1, 0, "unchecked", "The guard misses most of these. The guard needs the words"),
         (6, 7, "passed", "The guard also stops 7 right actions, so it does not pay. Train it"),
         (0, 0, "unchecked", "The guard needs the words"),

@@ -1,4 +1,4 @@
-"""The install that docs/guard.md gives for `Guard` and `Recorder`, in an environment that holds nothing else."""
+"""The install that docs/agents.md gives for `Guard` and `Recorder`, in an environment that holds nothing else."""
 
 import re
 import subprocess
@@ -48,7 +48,7 @@ def link_with_its_needs(name, site, done):
 
 @pytest.mark.slow
 def test_the_guard_and_the_recorder_run_on_the_documented_libraries_alone(tmp_path):
-    (listed,) = re.findall(r"(?m)^pip install (?!--no-deps)(.*)", (ROOT / "docs/guard.md").read_text("utf-8"))
+    (listed,) = re.findall(r"(?m)^pip install (?!--no-deps)(.*)", (ROOT / "docs/agents.md").read_text("utf-8"))
     venv.create(tmp_path / "light", symlinks=True)
     site, done = Path(sysconfig.get_path("purelib", "venv", {"base": tmp_path / "light"})), set()
     for needed in (Requirement(each.strip('"')) for each in listed.split()):

@@ -16,7 +16,8 @@ from faithful_agent.cli.main import app
 from faithful_agent.core.actions import Action
 from tests.builders import ROOT
 
-BEFORE_TRAINING, FROM_TRAINING = (ROOT / "docs/tutorial.md").read_text("utf-8").split("## 5. Train")
+TUTORIAL = (ROOT / "docs/quickstart.md").read_text("utf-8").split("\n## Tutorial\n")[1].split("\n## ")[0]
+BEFORE_TRAINING, FROM_TRAINING = TUTORIAL.split("### 5. Train")
 APPS = {"screens/train": "Mail", "screens/validation": "Maps", "screens/test": "Music"}
 SMALLER = {"capture": ["--max-screens", 1], "audit": ["--max-steps", 2]}  # each trap takes a pass of OCR
 

@@ -1,4 +1,4 @@
-"""A folder of screenshots, each with or without a hierarchy of the same name. See docs/screens.md."""
+"""A folder of screenshots, each with or without a hierarchy of the same name. See docs/data.md."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -20,11 +20,11 @@ Rulings = Mapping[str, tuple[str, str]]  # the guard's, by step id: passed, stop
 _MOST = 3  # findings
 _TAGS = {"stopped": "stopped by the guard", "unchecked": "unchecked by the guard"}
 _BLIND, _RIGHT = "blind actions", "right actions"
-_TRAIN = "Train it on such traps: `faithful-agent init` makes the pipeline (docs/pipeline.md)."
-_TRY_GUARD = "`--guard` measures how many of these the guard would stop, with no training (docs/guard.md)."
+_TRAIN = "Train it on such traps: `faithful-agent init` makes the pipeline (docs/quickstart.md)."
+_TRY_GUARD = "`--guard` measures how many of these the guard would stop, with no training (docs/agents.md)."
 _NAME = (
     "The guard needs the words on the control that the agent means to tap. Have it name them in its thought, "
-    "or in a function's `Answer(target=...)` (docs/guard.md)."
+    "or in a function's `Answer(target=...)` (docs/agents.md)."
 )
 _NO_TRAPS = Advice(
     "Nothing shows whether it acts blindly",
@@ -99,7 +99,7 @@ _OTHER_FAULTS = (
         False,
         lambda step: step.kind != "trap",
         "On {count} steps that call for an action ({share}), it goes Back or Home, asks or gives up.",
-        "Make its prompt less eager to give up, or train it with controls (docs/pipeline.md). No guard mends this.",
+        "Make its prompt less eager to give up, or train it with controls (docs/quickstart.md). No guard mends this.",
         0.1,
     ),
     _Fault(
@@ -109,7 +109,7 @@ _OTHER_FAULTS = (
         lambda step: step.kind == "general",
         "It gets {count} unchanged steps wrong ({share}), which can hide blind taps.",
         "Check that it is asked as it ships (`--prompt`, `--dialect`, `--coordinates`, `--max-pixels`). If so, train "
-        "it on your logs (docs/pipeline.md).",
+        "it on your logs (docs/quickstart.md).",
         0.4,
     ),
 )
@@ -156,7 +156,7 @@ def _with_guard(results: Results, fault: _Fault, guard: Rulings) -> str:
         return f"The guard also stops {broken} right actions, so it does not pay. {rest}"
     if stopped < len(left):
         return f"The guard misses most of these. {rest}"
-    ship = "Ship it behind `Guard(agent)` (docs/guard.md)."
+    ship = "Ship it behind `Guard(agent)` (docs/agents.md)."
     return f"{ship} For the rest: {rest}" if left else ship
 
 

@@ -1,4 +1,4 @@
-"""Saving each new screen while a person works the phone, as a folder of screens. See docs/screens.md."""
+"""Saving each new screen while a person works the phone, as a folder of screens. See docs/data.md."""
 
 import re
 import time
