@@ -73,7 +73,7 @@ annotate:
 
 sft:
   seed: 0                   # of the adapter and the order of the data
-  epochs: 0.75              # passes over the training steps
+  epochs: 1.25              # passes over the training steps
   batch_size: 4             # steps in an update
   learning_rate: 0.0008     # at the end of the warm-up; it then falls linearly
   warmup_share: 0.05        # of the updates
@@ -98,7 +98,7 @@ rft:                        # a key that sft has too means the same
   uniform_share: 1.0        # of the prompts; the rest are drawn by pass rate, most often near one half
   fresh_traps: [absent, goal_shift]  # families whose traps are made anew when drawn; one that edits the screen costs a vision pass
   recovery_share: 0.0       # of the prompts: states that the policy's own actions lead to, where a source is the demo phone
-  steps: 10                 # rounds of sampling and updating; 0 keeps the SFT model
+  steps: 4                  # rounds of sampling and updating; 0 keeps the SFT model
   batch_size: 24            # prompts in a step
   rollouts: 4               # answers sampled for each
   temperature: 1.0          # of the rollouts
@@ -114,7 +114,7 @@ rft:                        # a key that sft has too means the same
   micro_batch_tokens: 1024
   gradient_checkpointing: false
   answer_batch_size: 96
-  validations: 2
+  validations: 1
   validation_steps: 256
   min_gain: 0.02            # in validation score, with no loss of trap SR, or the SFT model is kept; null takes any that is no worse
 

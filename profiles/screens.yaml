@@ -28,7 +28,6 @@ rft:
   batch_size: 16
   rollouts: 8
   learning_rate: 0.00004
-  validations: 1
   micro_batch_tokens: 2048
   validation_steps: 128
 evaluate:

@@ -19,7 +19,6 @@ rft:
   uniform_share: 0.25
   recovery_share: 0.2
   steps: 2
-  validations: 1
   batch_size: 4
   min_gain: null
   validation_steps: 8

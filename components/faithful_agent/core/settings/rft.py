@@ -32,7 +32,7 @@ class Rft(Training):
     fresh_traps: list[str] = Field(default=["absent", "goal_shift"])
     recovery_share: Fraction = 0.0
     min_gain: Fraction | None = 0.02
-    steps: Count = 10
+    steps: Count = 4
     rollouts: PositiveCount = Field(default=4, ge=2)
     temperature: PositiveAmount = 1.0
     updates_per_rollout: PositiveCount = 1

@@ -8,8 +8,7 @@ class Sft(Training):
     learning_rate: PositiveAmount = 8e-4
     batch_size: PositiveCount = 4
     tasks_per_screen: PositiveCount = 4
-    validations: PositiveCount = 1
-    epochs: PositiveAmount = 0.75
+    epochs: PositiveAmount = 1.25
     tuning: Literal["lora", "full"] = "lora"
     lora_rank: PositiveCount = 16
     lora_alpha: PositiveCount = 32

@@ -18,5 +18,5 @@ class Training(Section):
     micro_batch_tokens: PositiveCount = 1024
     gradient_checkpointing: bool = False
     answer_batch_size: PositiveCount = 96
-    validations: PositiveCount = 2
+    validations: PositiveCount = 1
     validation_steps: PositiveCount = 256
