@@ -162,3 +162,16 @@ def test_an_icons_description_is_not_read_out_and_a_generated_tap_is_placed_exac
     arrow = Element(Box(0, 40, 50, 90), "Navigate up", clickable=True)
     step = make_step(elements=(arrow, ROWS[1]), target=ROWS[1].box, action=click(80, 240), generated=True)
     assert thought(step) == "I see Bluetooth 30. Bluetooth 20 30 is there, so I tap it."
+
+
+@pytest.mark.parametrize(
+    ("goal", "ending"),
+    [
+        ("In Settings, show Display", "Display 42 is there and the goal is reached, so I finish."),
+        ("Show Sound in Settings", " The goal is reached, so I finish."),
+    ],
+)
+def test_finishing_names_what_the_goal_asked_for_if_the_screen_shows_it(goal, ending):
+    step = make_step(goal=goal, app="Settings", action=Action("terminate", status="success"), target=None)
+    assert thought(step).endswith(ending)
+    assert fault(thought(step), step) is None

@@ -1,5 +1,6 @@
 """The template annotator: say which app this is, read out what the screen shows, then conclude."""
 
+import re
 from collections.abc import Sequence
 
 from faithful_agent.core.actions import HOME, Action
@@ -155,9 +156,24 @@ def _conclusion(step: Step, episode: Sequence[Step]) -> str:
         instead = "longer page" if action.kind == "swipe" else step.mark
         evidence = f" and there is a {instead}" if instead else ""
         return f"{_written(sought) if sought else 'What I need'} is missing{evidence}{so} I {deed}"
+    if action.status == "success" and (proof := _proof(step)):
+        return f"{proof} is there and the goal is reached, so I {deed}"
     if action.status:
         return f"The goal is {'reached' if action.status == 'success' else 'out of reach'}, so I {deed}"
     return f"I {deed}"
+
+
+def _proof(step: Step) -> str | None:
+    """A name from the goal that the screen shows, with its place.
+
+    A small model can tell that a word is there or missing once it has written it, and hardly before.
+    """
+    apps = f"{step.app or ''} {step.goal_app or ''}"
+    names = [name for name in re.findall(r"\w+", step.goal)[1:] if name.istitle() and not mentions(apps, name)]
+    is_tree = has_hierarchy(step.elements)
+    shown = [each for each in in_plain_view(step.elements, step.size) if _is_worth_reading(each, step, is_tree)]
+    found = ((name, each.box) for name in names for each in shown if mentions(each.text, name))
+    return next((f"{_written(name)} {_place(box, step)}" for name, box in found if not _is_under_edit(box, step)), None)
 
 
 def _deed(action: Action) -> str:
