@@ -4,9 +4,12 @@ import json
 import subprocess
 import sys
 
+import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from tests.builders import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def output_of(script, *options):

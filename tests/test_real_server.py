@@ -9,6 +9,8 @@ from faithful_agent.engine.tiny import build_tiny
 from tests.builders import annotate, ingest, log_line, write_log
 from tests.servers import transformers_serve
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):

@@ -147,6 +147,7 @@ def smolvlm():
     return name
 
 
+@pytest.mark.slow
 def test_the_real_smolvlm_agrees_too(smolvlm):
     policy = tiny_policy(name=smolvlm, max_pixels=512**2, max_answer_tokens=6)
     questions = [question("Open Clock", size=(360, 640)), question("What colour is it?", size=(360, 640))]

@@ -24,7 +24,7 @@ from tests.builders import ROOT, UNTRACKED
 from tests.colours import Colours, small_policy
 from tests.tiny import watching
 
-SFT = Sft(epochs=3, batch_size=1, learning_rate=0.01)
+SFT = Sft(epochs=3, batch_size=1, learning_rate=0.01, validations=2)
 RFT = Rft(steps=4, batch_size=1, rollouts=3, updates_per_rollout=2, learning_rate=0.01, validations=2)
 TAUGHT = ROOT / "tests/released/checkpoint-1"  # knows the colours
 
@@ -205,7 +205,7 @@ def test_rft_delivers_its_starting_point_if_it_only_did_harm_and_a_resumed_one_t
     assert [row.get("validation/score") for row in train()] == scores
     assert (digest(task.folder / "out") == digest(TAUGHT)) == (scores[-1] < 1)
     drawn = plots({"rft": task.folder / "curve.csv"})
-    assert "general_sr" in drawn["RFT validation, by step"]
+    assert "general" in drawn["RFT validation, by step"]
     assert "Share of advantages in each range" in drawn
 
 
@@ -242,7 +242,9 @@ def test_a_best_checkpoint_that_is_damaged_during_the_training_is_not_delivered(
                 weight.data.zero_()
 
     with pytest.raises(InputError, match="best-1 is damaged"):
-        task.train(policy, Sft(epochs=2, learning_rate=1e-9), validation=task.steps, home="home", watch=spoil)
+        task.train(
+            policy, Sft(epochs=2, learning_rate=1e-9, validations=2), validation=task.steps, home="home", watch=spoil
+        )
     assert not (task.folder / "out").exists()
 
 

@@ -14,6 +14,8 @@ from faithful_agent.engine.scoring import Completion
 from faithful_agent.method.groups import Rollout
 from faithful_agent.method.rft import learn
 
+pytestmark = pytest.mark.slow
+
 LENGTHS = [7, 2, 5, 1, 7, 3]
 IN_TRL = {
     "grpo": {"loss_type": "grpo", "beta": 0.1},

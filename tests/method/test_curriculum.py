@@ -26,7 +26,7 @@ def answered(step, *actions):
 
 def test_a_task_follows_its_worst_parsed_answer_and_gives_way_to_a_new_one_when_it_ends(tmp_path):
     task = Colours(tmp_path)
-    curriculum = Curriculum(task.steps, Rft(batch_size=2, recovery_share=0.5), replay=task.replay)
+    curriculum = Curriculum(task.steps, Rft(steps=12, batch_size=2, recovery_share=0.5), replay=task.replay)
     state, histories, seeds = curriculum.start([]), [], []
     for number, parses in enumerate([True, True, True, False, True], 1):
         batch = curriculum.batch(state, number)
@@ -44,7 +44,7 @@ def test_the_validation_of_the_start_aims_the_first_batch():
     steps = [make_step(index=at, screenshot=f"{at}.png") for at in range(400)]
     steps[::10] = [replace(step, kind="trap", family="removal") for step in steps[::10]]
     validated = [(replace(step, episode="v"), step.kind == "general" or step.index % 20 == 0) for step in steps[:200]]
-    curriculum = Curriculum(steps, Rft())
+    curriculum = Curriculum(steps, Rft(uniform_share=0.25, batch_size=16))
     blind, aimed = ([s.kind for s in curriculum.batch(curriculum.start(seen), 1)] for seen in ([], validated))
     assert blind.count("trap") < 6 < 11 < aimed.count("trap")
 
@@ -56,7 +56,7 @@ def test_another_seed_gives_other_steps_fresh_traps_and_tasks():
     def drawn(seed):
         curriculum = Curriculum(
             traps,
-            Rft(seed=seed),
+            Rft(seed=seed, steps=12, batch_size=16, uniform_share=0.25, recovery_share=0.2),
             renew=lambda stored, seed: [replace(step, goal=str(seed)) for step in stored],
             replay=lambda seed, _: replace(steps[0], goal=str(seed)),
         )
@@ -84,7 +84,8 @@ def test_the_stage_asks_fresh_traps_and_own_states_and_heeds_exclusions(tmp_path
 
     monkeypatch.setattr(rft, "sample_groups", watched)
     settings = {"steps": 3, "rollouts": 2, "kl_weight": 0}
-    params = validate_params({"ingest": {"sources": [source]}, "perturb": {"rates": rates}, "rft": settings})
+    shape = {"batch_size": 16, "uniform_share": 0.25, "recovery_share": 0.2}
+    params = validate_params({"ingest": {"sources": [source]}, "perturb": {"rates": rates}, "rft": shape | settings})
     call_stage("rft", params, UNTRACKED)
 
     assert [group.family for group in asked].count("recovery") == pytest.approx(3 * 16 * 0.2, abs=1)

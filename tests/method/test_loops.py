@@ -58,6 +58,7 @@ def test_the_sft_loss_is_the_stock_models_on_the_answer_alone(task, micro_batch_
 
 
 @pytest.mark.parametrize("preset", ["guae", "grpo", "dapo", "gspo", "reinforce_pp"])
+@pytest.mark.slow
 def test_rft_alone_raises_the_reward(task, undecided, preset):
     policy, reuse = undecided(), 1 if preset == "guae" else 2
     settings = Rft(preset=preset, steps=40, batch_size=2, rollouts=16, learning_rate=0.002, updates_per_rollout=reuse)
@@ -98,7 +99,7 @@ def test_dapo_replaces_flat_groups_by_new_prompts_a_bounded_number_of_times(task
             return sample_groups(policy, batch, *others, **named)
 
         monkeypatch.setattr(rft, "sample_groups", watched)
-        settings = Rft(preset="dapo", steps=1, batch_size=16, rollouts=2, resamples=resamples, recovery_share=0)
+        settings = Rft(preset="dapo", steps=1, batch_size=16, rollouts=2, resamples=resamples, uniform_share=0.25)
         (row,) = task.train(policy, settings, steps)
         assert (len(set(asked)), row["family_groups/general"]) == (len(asked), 16)
         return row["flat_groups"] * 16, len(asked)
@@ -110,7 +111,7 @@ def test_dapo_replaces_flat_groups_by_new_prompts_a_bounded_number_of_times(task
 def test_rollouts_are_kept_for_reading_and_rewards_are_told_by_family(task, undecided):
     red, blue = task.steps
     steps = [red, replace(blue, kind="trap", family="absent"), replace(blue, kind="control", family="occlusion")]
-    curve = task.train(undecided(), Rft(steps=2, batch_size=4, recovery_share=0.25), steps)
+    curve = task.train(undecided(), Rft(steps=2, batch_size=4, rollouts=8, recovery_share=0.25), steps)
     for row in curve:
         by_family = [row[f"family_reward/{name}"] for name in ("general", "absent", "control", "recovery")]
         assert fmean(by_family) == pytest.approx(row["reward"])

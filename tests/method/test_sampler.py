@@ -14,6 +14,11 @@ from faithful_agent.method.batches import batches
 from faithful_agent.method.curriculum import PassRates, Sampler
 from tests.builders import make_step
 
+
+def by_pass_rate(**changes):
+    return Rft(**{"uniform_share": 0.25, "steps": 12, "batch_size": 16, "rollouts": 8} | changes)
+
+
 # Of each kind: its share of the steps, and its mean pass rate. Like the demo phone after SFT, with one hopeless kind.
 KINDS = [
     ({}, 0.36, 0.985),
@@ -42,7 +47,7 @@ def worlds():
 
 def simulate(truth, validated, **settings):
     """The share of flat groups, and the screens in a batch."""
-    settings = Rft(**settings)
+    settings = by_pass_rate(**settings)
     rng, sampler = random.Random(settings.seed), Sampler(list(truth), settings)
     rates = PassRates().after((replace(s, episode="v"), rng.random() < p) for s, p in world(rng, validated).items())
     flat, screens = [], []
@@ -72,12 +77,12 @@ def test_it_yields_clearly_fewer_flat_groups_than_uniform_drawing(worlds, steps,
 
 def test_steps_that_are_alike_come_six_to_a_screen():
     steps = [make_step(index=at, screenshot=f"{at // 12}.png") for at in range(1200)]
-    batch = Sampler(steps, Rft(uniform_share=0)).draw(PassRates(), 18, 1)
+    batch = Sampler(steps, by_pass_rate(uniform_share=0)).draw(PassRates(), 18, 1)
     assert [len({step.screenshot for step in batch[at : at + 6]}) for at in (0, 6, 12)] == [1, 1, 1]
 
 
 def test_a_uniform_share_of_1_is_the_order_of_sft_whatever_was_seen(worlds):
-    steps, settings = list(worlds[0])[:40], Rft(uniform_share=1, seed=3)
+    steps, settings = list(worlds[0])[:40], by_pass_rate(uniform_share=1, seed=3)
     sampler, rates = Sampler(steps, settings), PassRates().after(worlds[0].items())
     assert [sampler.draw(rates, 16, n) for n in range(1, 13)] == list(islice(batches(steps, settings), 12))
 
@@ -86,14 +91,14 @@ def test_the_uniform_share_goes_on_asking_what_is_solved():
     solved = [make_step(index=at, screenshot=f"{at}.png") for at in range(990)]
     open_ones = [make_step(index=at, kind="trap", family="absent") for at in range(20)]
     rates = PassRates().after([*((step, 1) for step in solved), *((step, 0.5) for step in open_ones)])
-    sampler = Sampler(solved + open_ones, Rft())
+    sampler = Sampler(solved + open_ones, by_pass_rate())
     drawn = [step.kind for n in range(1, 13) for step in sampler.draw(rates, 16, n)]
     assert drawn.count("general") / len(drawn) == pytest.approx(0.25, abs=0.03)
 
 
 def test_a_steps_own_groups_outweigh_its_kind_until_they_are_forgotten():
     steps = [make_step(index=at, screenshot=f"{at}.png") for at in range(30)]
-    sampler = Sampler(steps, Rft(uniform_share=0, steps=100))
+    sampler = Sampler(steps, by_pass_rate(uniform_share=0, steps=100))
     rates = PassRates().after((step, 0.5 if step.index == 7 else step.index % 2) for step in steps)
     assert [sampler.draw(rates, 1, n)[0].index for n in range(1, 101)].count(7) > 20  # of 3, were all alike
     for _ in range(50):
@@ -104,4 +109,4 @@ def test_a_steps_own_groups_outweigh_its_kind_until_they_are_forgotten():
 def test_rates_that_went_through_json_draw_the_same(worlds):
     steps, rates = list(worlds[0]), PassRates().after(worlds[1].items()).after([])
     stored = PassRates(json.loads(json.dumps(rates.evidence)))
-    assert Sampler(steps, Rft()).draw(rates, 16, 5) == Sampler(steps, Rft()).draw(stored, 16, 5)
+    assert Sampler(steps, by_pass_rate()).draw(rates, 16, 5) == Sampler(steps, by_pass_rate()).draw(stored, 16, 5)

@@ -1,5 +1,7 @@
 """The paper's recipe on the real samples, with a tiny Qwen3-VL."""
 
+import pytest
+
 from faithful_agent.core.settings.params import read_yaml
 from faithful_agent.core.store.dataset import DATASET, read_steps
 from faithful_agent.core.store.files import read_records
@@ -8,6 +10,8 @@ from tests.builders import ROOT, ingest
 from tests.data.aitz import write_episode
 from tests.data.android_control import SHARD, TAP, record
 from tests.smoke import NAME, Workspace
+
+pytestmark = pytest.mark.slow
 
 
 def test_it_runs_through_every_stage_and_two_processes_predict_as_one(tmp_path, shared):

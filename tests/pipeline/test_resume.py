@@ -7,10 +7,13 @@ import signal
 from contextlib import suppress
 
 import mlflow
+import pytest
 
 from faithful_agent.core.store.files import digest
 from faithful_agent.core.workspace import paths
 from tests.smoke import NAME, Workspace, eventually
+
+pytestmark = pytest.mark.slow
 
 
 def kill(workspace, stage, in_a_save):

@@ -23,6 +23,8 @@ from faithful_agent.serving.export import Probe, _lean, export, serve_command
 from tests.builders import picture
 from tests.tiny import ARCHITECTURES, model_named, tiny_policy
 
+pytestmark = pytest.mark.slow
+
 SCREENSHOT = screenshots.encode(picture())
 
 

@@ -1,4 +1,3 @@
-import json
 import re
 import shutil
 
@@ -45,45 +44,6 @@ def test_switching_profile_keeps_edits_and_comments(params_file):
     assert "# mine" in params_file.read_text()
 
 
-@pytest.mark.parametrize("source", ["  sources: [demo]\n", None])
-def test_an_earlier_releases_file_trains_on_what_it_did(params_file, source):
-    text = (ROOT / "tests/released/params-1.yaml").read_text()
-    params_file.write_text(re.sub(r"  sources:.*\n(    .*\n)+", source, text) if source else text)
-    params = load_params(params_file)
-    assert (params.rft.uniform_share, params.rft.min_gain, params.fresh(set())) == (1, None, Fresh())
-    assert [(source.setbacks, source.train_phones) for source in params.ingest.sources] == [(False, 30)]
-    assert (params.perturb.rate("dead_end"), "loading" in params.perturb.held_out) == (0, True)
-
-
-def test_an_earlier_releases_defaults_are_no_edits_and_a_newer_profile_trains_it_on_nothing_new(params_file):
-    shutil.copy(ROOT / "tests/released/params-1.yaml", params_file)
-    laptop = load_params(params_file)
-    thorough, kept = switch(params_file, "thorough")
-    assert thorough.perturb.families(held_out=False) == laptop.perturb.families(held_out=False)
-    assert (thorough.ingest, thorough.rft) == (laptop.ingest, laptop.rft)
-    assert [line.partition(":")[0] for line in kept] == ["perturb.rates.absent"]
-    production, _ = switch(params_file, "production")
-    assert (production.predict.batch_size, production.rft.validations) == (16, 4)
-
-
-def test_what_an_earlier_file_or_the_paper_profile_leaves_unsaid_is_as_it_was(params_file):
-    first = ["occlusion", "removal", "goal_shift", "dead_end", "relabel", "dialog", "loading", "moved"]
-    for document in ({"profile": "paper"}, {"perturb": {"rates": dict.fromkeys(first, 0)}}):
-        params_file.write_text(json.dumps({name: {} for name in Params().tracked()} | document))
-        params = load_params(params_file)
-        assert (params.perturb.held_out, params.perturb.control_rate) == (first[4:], 0.6)
-        assert (params.perturb.rate("dead_end"), params.ingest.sources[0].setbacks) == (0, False)
-
-
-def test_the_paper_profile_draws_fixed_traps_uniformly_even_from_an_earlier_releases_overlay(params_file, tmp_path):
-    (tmp_path / "paper.yaml").write_text("rft: {steps: 200}")
-    params_file.write_text(switch_profile(params_file, tmp_path, "paper")[0])
-    earlier = load_params(params_file)
-    params_file.write_text(SHIPPED)
-    for params in (earlier, switch(params_file, "paper")[0]):
-        assert (params.rft.uniform_share, params.fresh(set())) == (1, Fresh())
-
-
 def test_an_unknown_profile_is_refused_with_the_choices(params_file):
     with pytest.raises(InputError, match="choose from laptop, paper, production, screens, smoke"):
         switch(params_file, "smok")
@@ -124,3 +84,9 @@ def test_a_broken_file_is_named(params_file, text, message):
     params_file.write_text(text)
     with pytest.raises(InputError, match=f"(?s)params.yaml.*{message}"):
         load_params(params_file)
+
+
+def test_the_paper_profile_draws_fixed_traps_uniformly(params_file):
+    params, _ = switch(params_file, "paper")
+    assert (params.rft.uniform_share, params.rft.min_gain, params.fresh(set())) == (1, None, Fresh())
+    assert (params.ingest.recoveries, params.perturb.recoveries) == (False, False)

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from faithful_agent.pipeline.flows import experiments, launch
+from faithful_agent.pipeline.flows import launch
 from faithful_agent.pipeline.flows.variants import VARIANTS, read_variants
 from tests.builders import ROOT
 
@@ -12,7 +12,7 @@ from tests.builders import ROOT
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "params.yaml", tmp_path)
-    monkeypatch.setattr(experiments, "head", lambda: "a commit")
+    monkeypatch.setattr(f"{read_variants.__module__}.head", lambda: "a commit")
     monkeypatch.setattr(launch, "run_flow", lambda *_, **__: pytest.fail("the flow was started"))
 
 

@@ -12,7 +12,7 @@ from faithful_agent.pipeline.preflight import checks
 from faithful_agent.pipeline.preflight.devices import Devices
 from faithful_agent.pipeline.preflight.estimates import Extent, measure, workload
 from tests.builders import ingest
-from tests.smoke import Workspace
+from tests.smoke import NAME, Workspace
 
 
 @pytest.fixture(scope="module")
@@ -87,16 +87,34 @@ def test_deepspeed_is_sought_where_training_runs(check, monkeypatch, is_there):
 @pytest.mark.parametrize(("preset", "rollouts"), [("guae", 80), ("continued_sft", 0)])
 def test_the_workload_counts_rollouts_only_for_a_preset_that_samples(preset, rollouts):
     params = validate_params({"rft": {"preset": preset, "steps": 5, "batch_size": 4, "rollouts": 4}})
-    assert f"5 RFT steps with {rollouts} rollouts" in workload([Extent(4000, 0)], params)
+    assert f"5 RFT steps with {rollouts} rollouts" in workload([Extent(4000, 0)], params).text
 
 
 def test_the_workload_counts_only_what_is_trained_and_warns_of_a_small_test_split():
     perturb = {"rates": {"occlusion": 1, "moved": 1}, "max_traps": {"log": 2000}, "train_controls": False}
-    params = validate_params({"ingest": {"sources": ["logs"]}, "perturb": perturb, "sft": {"batch_size": 48}})
-    large, small = (workload([Extent(steps, 0)], params) for steps in (4000, 400))
+    params = validate_params(
+        {"ingest": {"sources": ["logs"]}, "perturb": perturb, "sft": {"batch_size": 48, "epochs": 2}}
+    )
+    large, small = (workload([Extent(steps, 0)], params).text for steps in (4000, 400))
     assert "2,000 traps and 200 controls; about 200 SFT updates" in large
     assert ("too small" in large, "too small" in small) == (False, True)
     shipped = validate_params({})
-    assert "too small" not in workload([measure(shipped.ingest.sources[0], shipped.runtime)], shipped)
+    assert "too small" not in workload([measure(shipped.ingest.sources[0], shipped.runtime)], shipped).text
     tested = validate_params({"ingest": {"sources": [{"path": "logs", "split": "test"}], "test_share": 0}})
-    assert "too small" not in workload([Extent(10_000, 0)], tested)
+    assert "too small" not in workload([Extent(10_000, 0)], tested).text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("deepspeed", [{}, {"zero": 3, "processes": 2}])
+def test_check_train_trains_where_the_run_will_and_keeps_nothing(workspace, deepspeed):
+    workspace.configure(model={"max_answer_tokens": 8}, runtime={"deepspeed": deepspeed})
+    done = workspace.run(NAME, "check", "--train")
+    assert re.search(r"ok +training +it works, with a peak of [\d.]+ .B .* a run takes about \d+", done.stdout)
+    assert not (workspace.folder / "models").exists()
+
+
+@pytest.mark.slow
+def test_check_train_shows_a_fault_that_only_training_meets(workspace):
+    workspace.configure(model={"max_answer_tokens": 4000})
+    done = workspace.run(NAME, "check", "--train", check=False)
+    assert (done.returncode, "does not fit the model's context" in done.stdout) == (2, True)

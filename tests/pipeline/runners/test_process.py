@@ -12,7 +12,7 @@ from tests.smoke import eventually
 # Holds a lock for as long as it lives.
 HOLDER = """
 import sys, time, filelock
-from faithful_agent.operations.runners.lifeline import hold_lifeline
+from faithful_agent.pipeline.runners.lifeline import hold_lifeline
 hold_lifeline()
 with filelock.FileLock(sys.argv[1]):
     print("holding")
@@ -20,7 +20,7 @@ with filelock.FileLock(sys.argv[1]):
 """
 PARENT = """
 import sys
-from faithful_agent.operations.runners.process import run_process
+from faithful_agent.pipeline.runners.process import run_process
 run_process(["sh", "-c", '"$@"; true', "sh", *sys.argv[1:]], lambda line: print(line, flush=True), {})
 """
 

@@ -95,7 +95,8 @@ def test_a_file_that_a_log_points_to_counts_wherever_it_lies(changed, tmp_path):
 def test_rft_depends_on_just_the_settings_and_exclusions_of_its_fresh_steps(tmp_path):
     def rft(excluded="", **sections):
         (tmp_path / "excluded.txt").write_text(excluded)
-        given = {"model": {"name": "tiny-random"}, "runtime": {"cache_dir": str(tmp_path)}, **sections}
+        given = {"model": {"name": "tiny-random"}, "runtime": {"cache_dir": str(tmp_path)}}
+        given |= {"rft": {"recovery_share": 0.2}, **sections}
         fingerprint.run(validate_params(given), tmp_path / "excluded.txt", tmp_path, tmp_path / "id")
         return (tmp_path / "rft.json").read_text()
 

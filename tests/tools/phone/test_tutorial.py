@@ -8,6 +8,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
 from dvc.cli import parse_args
 from typer.main import get_command
 
@@ -15,6 +16,8 @@ from faithful_agent import Guard
 from faithful_agent.cli.main import app
 from faithful_agent.core.actions import Action
 from tests.builders import ROOT
+
+pytestmark = pytest.mark.slow
 
 TUTORIAL = (ROOT / "docs/quickstart.md").read_text("utf-8").split("\n## Tutorial\n")[1].split("\n## ")[0]
 BEFORE_TRAINING, FROM_TRAINING = TUTORIAL.split("### 5. Train")

@@ -65,7 +65,7 @@ def findings(params: Params, runner: str, with_training: bool = False) -> Iterat
         ("Prefect", _prefect),
         ("devices", lambda: _devices(params, runner, model, devices)),
         ("DeepSpeed", lambda: _deepspeed(params, devices)),
-        ("steps", lambda: str(workload(extents, params))),
+        ("steps", lambda: workload(extents, params).text),
         ("disk", lambda: _disk([*disk_needs(extents, params), *model.disk_needs])),
     ]
     if with_training:

@@ -90,9 +90,6 @@ class Workload:
     updates: int  # of SFT
     answers: int  # in validations and predictions
 
-    def __str__(self) -> str:
-        return self.text
-
 
 def workload(extents: list[Extent], params: Params) -> Workload:
     sources, perturb, gate = params.ingest.sources, params.perturb, params.registration.gate
