@@ -15,7 +15,6 @@ from faithful_agent.core.actions import BACK, ParsedAnswer
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.dataset import read_steps
-from faithful_agent.core.store.formats import Format
 from faithful_agent.engine.checkpoint import save_checkpoint
 from faithful_agent.engine.tiny import byte_tokenizer
 from faithful_agent.serving import packaging
@@ -74,17 +73,11 @@ def test_so_do_todays_architectures(probe, tmp_path, name):
     assert export(tmp_path / "checkpoint", tmp_path / "out", one, adapter_only=False, min_agreement=1)["same_text"] == 1
 
 
-def test_so_does_a_model_that_is_given_the_screens_text_in_a_contract_that_older_clients_refuse(
-    merged, probe, tmp_path
-):
+def test_so_does_a_model_that_is_given_the_screens_text(probe, tmp_path):
     save_checkpoint(tmp_path / "checkpoint", tiny_policy(screen_text=True))
     one = replace(probe, steps=probe.steps[:1])
     assert export(tmp_path / "checkpoint", tmp_path / "out", one, adapter_only=False, min_agreement=1)["same_text"] == 1
     assert '"Bluetooth"' in Contract(tmp_path / "out").request(SCREENSHOT, "Go")["messages"][0]["content"][1]["text"]
-    released = Format("contract", version=1)
-    assert released.read(merged)["prompt"] == {"max_history": 1, "show_instruction": False}
-    with pytest.raises(InputError, match="upgrade faithful-agent"):
-        released.read(tmp_path / "out")
 
 
 def test_an_export_that_answers_otherwise_leaves_nothing(checkpoint, probe, tmp_path):

@@ -165,7 +165,7 @@ class _Normed(torch.autograd.Function):
         scale = (length.square_() / states.shape[1] + epsilon).rsqrt_()
         unit = (states * scale).to(states.dtype)
         context.save_for_backward(unit, scale.to(states.dtype), weight)
-        return unit * weight
+        return torch.mul(unit, weight)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
