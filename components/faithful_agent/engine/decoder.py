@@ -1,6 +1,6 @@
 """The language model of SmolVLM and of Qwen3-VL in few operations, on the stock model's own weights.
 
-The stock modules take about 80 operations a layer, and these about 30. Their number bounds decoding, and on a GPU most.
+The stock modules take about 80 operations a layer, and these about 35. Their number is what bounds decoding.
 """
 
 from collections.abc import Mapping, Sequence
@@ -61,7 +61,7 @@ class Decoder:
         self._projections = [
             [Projection(each, dtype) for each in _linear_layers(layer)] for layer in self._stock.layers
         ]
-        self.is_final = not any(weight.requires_grad for weight in model.parameters())
+        self._is_final = not any(weight.requires_grad for weight in model.parameters())
         self._final: Weights | None = None
 
     def weights(self, stand_ins: Mapping[str, Tensor] | None = None) -> Weights:
@@ -78,7 +78,7 @@ class Decoder:
             blocks.append(_Block(first, to_heads, self._head_norms(layer.self_attn), from_heads, second, widen, narrow))
         head = self._head.differentiable() if torch.is_grad_enabled() else self._head.product({})
         weights = Weights(blocks, self._stock.norm.weight.to(self._dtype), head)
-        self._final = weights if self.is_final else None
+        self._final = weights if self._is_final else None
         return weights
 
     def logits(

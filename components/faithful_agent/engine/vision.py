@@ -64,25 +64,25 @@ def is_encoded(screen: Screen) -> bool:
 
 def tower_arguments(screens: Sequence[Screen], device: torch.device) -> dict[str, Any]:
     """What stands in for the pixels of these screens, in the order of their tokens."""
-    if not (features := [screen.features for screen in screens if is_encoded(screen)]):
+    if not (levels := [[each.to(device) for each in level] for level in _levels(screens)]):
         return {}
-    names = takewhile(features[0].__contains__, map(_DEEP.format, count()))
-    deep: Any = [[each[name].to(device) for each in features] for name in names]
-    pooled: Any = [each[_LISTED if _LISTED in each else _STACKED].to(device) for each in features]
-    pooled = pooled if _LISTED in features[0] else torch.cat(pooled)
+    deep: Any = levels[1:]
+    pooled: Any = torch.cat(levels[0]) if any(_STACKED in screen.features for screen in screens) else levels[0]
     output = BaseModelOutputWithDeepstackFeatures(pooler_output=pooled, deepstack_features=deep or None)
     return {"mm_encoder_outputs": {"image": output}}
 
 
 def token_features(screens: Sequence[Screen]) -> list[Tensor]:
     """For the image tokens of these screens, [tokens, width]: their embeddings, then what each early layer adds."""
+    return [torch.cat([each.flatten(0, -2) for each in level]) for level in _levels(screens)]
+
+
+def _levels(screens: Sequence[Screen]) -> list[list[Tensor]]:
+    """The tower's output, then each of DeepStack's, with a tensor for each encoded screen."""
     if not (features := [screen.features for screen in screens if is_encoded(screen)]):
         return []
-    names = [
-        _LISTED if _LISTED in features[0] else _STACKED,
-        *takewhile(features[0].__contains__, map(_DEEP.format, count())),
-    ]
-    return [torch.cat([each[name].flatten(0, -2) for each in features]) for name in names]
+    deep = takewhile(features[0].__contains__, map(_DEEP.format, count()))
+    return [[each[name] for each in features] for name in (_LISTED if _LISTED in features[0] else _STACKED, *deep)]
 
 
 def embed_patches_linearly(tower: nn.Module) -> None:

@@ -74,17 +74,20 @@ def _sightings(step: Step, max_labels: int) -> list[tuple[str, Box]]:
     def reading_order(item: tuple[str, Box]) -> tuple[int, int]:
         return item[1].centre.y * _LINES // step.size.height, item[1].left
 
-    is_tree = has_hierarchy(step.elements)
     seen: dict[frozenset[str], tuple[str, Box]] = {}
-    for element in sorted(in_plain_view(step.elements, step.size), key=lambda element: element.box.area):
-        if _is_worth_reading(element, step, is_tree) and not _is_under_edit(element.box, step):
-            seen.setdefault(frozenset(words(element.text)), (element.text, element.box))
+    for element in sorted(_legible(step), key=lambda element: element.box.area):
+        seen.setdefault(frozenset(words(element.text)), (element.text, element.box))
     chosen = [(step.mark, step.edited)] if step.edited and step.mark else []
     room = _BYTES_PER_LABEL * max(max_labels, 3)
     for label, box in sorted(seen.values(), key=reading_order)[: max_labels - len(chosen)]:
         if (room := room - len(label.encode())) >= 0:
             chosen.append((_written(label), box))
     return sorted(chosen, key=reading_order)
+
+
+def _legible(step: Step) -> list[Element]:
+    is_tree, shown = has_hierarchy(step.elements), in_plain_view(step.elements, step.size)
+    return [each for each in shown if _is_worth_reading(each, step, is_tree) and not _is_under_edit(each.box, step)]
 
 
 def _is_worth_reading(element: Element, step: Step, is_tree: bool) -> bool:
@@ -170,10 +173,9 @@ def _proof(step: Step) -> str | None:
     """
     apps = f"{step.app or ''} {step.goal_app or ''}"
     names = [name for name in re.findall(r"\w+", step.goal)[1:] if name.istitle() and not mentions(apps, name)]
-    is_tree = has_hierarchy(step.elements)
-    shown = [each for each in in_plain_view(step.elements, step.size) if _is_worth_reading(each, step, is_tree)]
+    shown = _legible(step)
     found = ((name, each.box) for name in names for each in shown if mentions(each.text, name))
-    return next((f"{_written(name)} {_place(box, step)}" for name, box in found if not _is_under_edit(box, step)), None)
+    return next((f"{_written(name)} {_place(box, step)}" for name, box in found), None)
 
 
 def _deed(action: Action) -> str:
