@@ -13,6 +13,7 @@ model:
   max_answer_tokens: 160    # a longer answer is cut off and counts as wrong
   show_instruction: false   # give the model each step's own instruction
   screen_text: false        # put the text that OCR reads on the screenshot, with its places, into the prompt
+  elements: false           # list the elements that the picture bears out, with their states; with no tree, OCR's text
 
 ingest:
   sources:                  # the demo phone, a path, an s3:// or gs:// address, or {path: ..., ...}; the format is detected

@@ -54,16 +54,17 @@ class Question:
     history: tuple[Action, ...] = ()
     instruction: str | None = None
     can_open: bool = True
+    elements: tuple[Element, ...] = ()
     # Our own prompts use none of the rest. It is for other people's agents, and for the guard.
     content: Callable[[], bytes] | None = None  # the screenshot's file
     app: str | None = None
-    elements: tuple[Element, ...] = ()
     earlier: tuple[Earlier, ...] = ()  # none, or one for each action of `history`
 
     @classmethod
     def of(cls, step: Step, stored: screenshots.Screenshots) -> Self:
         image = partial(stored.image, step.screenshot)
-        return cls(step.screenshot, image, step.size, step.goal, step.history, step.instruction, step.can_open)
+        told = step.goal, step.history, step.instruction, step.can_open
+        return cls(step.screenshot, image, step.size, *told, step.listed)
 
     @classmethod
     def from_user(cls, screenshot: bytes, goal: str, history: object, instruction: str | None, can_open: bool) -> Self:
@@ -85,7 +86,7 @@ class Question:
     def whole_key(self) -> list[object]:
         """As JSON, all that any answer may depend on."""
         earlier = [[each.screen and each.screen.name, each.app, each.label, each.text] for each in self.earlier]
-        return [*self.key, self.app, [vars(element) for element in self.elements], earlier]
+        return [*self.key, self.app, [element.to_json() for element in self.elements], earlier]
 
     def each_earlier(self) -> tuple[Earlier, ...]:
         return self.earlier or (Earlier(),) * len(self.history)
@@ -169,7 +170,7 @@ def observation_of(question: Question) -> Observation:
         question.goal,
         history=history,
         app=question.app,
-        elements=[vars(element) | {"box": list(element.box)} for element in question.elements],
+        elements=[element.to_json() for element in question.elements],
         instruction=question.instruction,
         can_open=question.can_open,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from faithful_agent.core.actions import BACK, Action
 from faithful_agent.core.geometry import Box, Size
@@ -19,6 +19,16 @@ class Element:
     text: str = ""
     clickable: bool = False
     scrollable: bool = False
+    editable: bool = False  # a field that takes typing
+    focused: bool = False  # of a field
+    checked: bool | None = None  # of a switch, a check box or a radio button; None for anything else
+    selected: bool = False  # as the open tab is
+    name: str = ""  # its resource id, without the package
+
+    def to_json(self) -> dict[str, Any]:
+        """As in a step log. What only some elements have is left out of the others."""
+        given = {name: value for name, value in vars(self).items() if value or (name == "checked" and value is False)}
+        return {"box": [], "text": "", "clickable": False, "scrollable": False} | given | {"box": list(self.box)}
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,12 @@ class Step:
     generated: bool = False  # its goal was written from the screen, and nobody recorded it
     secrets: tuple[str, ...] = ()  # what its episode types into password fields; a goal or a history may hold it too
     day: str | None = None  # on which it was recorded, as 2026-01-31
+    tree: tuple[Element, ...] | None = None  # what a phone would list, where an edit covers some of `elements`
+
+    @property
+    def listed(self) -> tuple[Element, ...]:
+        """What an agent is given. `elements` are what the picture shows."""
+        return self.elements if self.tree is None else self.tree
 
     @property
     def episode_id(self) -> str:

@@ -121,7 +121,7 @@ def _own_apps(recording: Recording, apps: list[str | None]) -> list[str]:
 
 def _on_screen(elements: tuple[Element, ...], size: Size) -> tuple[Element, ...]:
     screen = size.box
-    clipped = (Element(e.box.intersection(screen), one_line(e.text), e.clickable, e.scrollable) for e in elements)
+    clipped = (Element(**vars(e) | {"box": e.box.intersection(screen), "text": one_line(e.text)}) for e in elements)
     return tuple(dict.fromkeys(element for element in clipped if element.box.area))
 
 

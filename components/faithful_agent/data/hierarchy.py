@@ -24,6 +24,8 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _BOUNDS = re.compile(r"\[(-?\d{1,10}),(-?\d{1,10})\]\[(-?\d{1,10}),(-?\d{1,10})\]")
 _SYSTEM = re.compile(r"systemui|inputmethod|keyboard|honeyboard|swiftkey|^android$")
 
+_FIELD = re.compile("EditText|AutoComplete")
+_SWITCH = re.compile(r"(Switch(Compat)?|CheckBox|RadioButton|ToggleButton)$")
 _IOS = "XCUIElementType"
 _IOS_CLICKABLE = {"Button", "Cell", "Icon", "Key", "Link", "MenuItem", "Switch", "Tab", "Toggle"}
 _IOS_FIELDS = {"SearchField", "SecureTextField", "TextField", "TextView"}
@@ -51,7 +53,6 @@ class _Node:
     element: Element
     app: str | None
     is_visible: bool
-    is_focused_field: bool = False
 
     @property
     def is_system(self) -> bool:
@@ -79,7 +80,7 @@ def parse_hierarchy(content: bytes, limits: Limits) -> Hierarchy:
     if tags > 1 and not has_boxes:
         raise InputError("no node has `bounds`; give a `uiautomator dump` or Appium's page source")
     elements = tuple(node.element for node in nodes if node.is_visible)
-    secret = max((isinstance(node.element, PasswordField) for node in nodes if node.is_focused_field), default=None)
+    secret = max((isinstance(node.element, PasswordField) for node in nodes if node.element.focused), default=None)
     return Hierarchy(elements, _app(nodes), _extent(windows) if windows else None, secret=secret)
 
 
@@ -141,15 +142,22 @@ def _android_node(attributes: dict[str, str]) -> _Node | None:
     bounds = _BOUNDS.fullmatch(attributes["bounds"].replace(" ", ""))
     if not bounds:
         raise InputError(f"the bounds {attributes['bounds']!r:.60} are not of the form [left,top][right,bottom]")
-    element = (PasswordField if is_password_field(attributes) else Element)(
+    flags = {name for name, value in attributes.items() if value == "true"}
+    is_secret, kind = is_password_field(attributes), attributes.get("class", "")
+    is_field = is_secret or bool(_FIELD.search(kind))
+    element = (PasswordField if is_secret else Element)(
         Box(*map(int, bounds.groups())),
         attributes.get("text") or attributes.get("content-desc") or attributes.get("hint") or "",
-        clickable=attributes.get("clickable") == "true",
-        scrollable=attributes.get("scrollable") == "true",
+        clickable="clickable" in flags,
+        scrollable="scrollable" in flags,
+        editable=is_field,
+        focused=is_field and "focused" in flags,
+        checked="checked" in flags if flags & {"checkable", "checked"} or _SWITCH.search(kind) else None,
+        selected="selected" in flags,
+        name=attributes.get("resource-id", "").rpartition("/")[2],
     )
     is_visible = "false" not in (attributes.get("visible-to-user"), attributes.get("displayed"))
-    is_field = isinstance(element, PasswordField) or "EditText" in attributes.get("class", "")
-    return _Node(element, attributes.get("package"), is_visible, is_field and attributes.get("focused") == "true")
+    return _Node(element, attributes.get("package"), is_visible)
 
 
 def is_password_field(attributes: Mapping[str, str]) -> bool:
@@ -172,6 +180,14 @@ def _ios_node(tag: str, attributes: dict[str, str]) -> _Node:
     text = (shows_value and attributes.get("value")) or attributes.get("label") or attributes.get("placeholderValue")
     clickable = kind in _IOS_CLICKABLE or kind in _IOS_FIELDS
     made = PasswordField if kind == "SecureTextField" else Element
-    element = made(box, text or "", clickable, kind in _IOS_SCROLLABLE)
-    has_focus = kind in _IOS_FIELDS and attributes.get("focused") == "true"
-    return _Node(element, None, attributes.get("visible") != "false", has_focus)
+    element = made(
+        box,
+        text or "",
+        clickable,
+        scrollable=kind in _IOS_SCROLLABLE,
+        editable=kind in _IOS_FIELDS,
+        focused=kind in _IOS_FIELDS and attributes.get("focused") == "true",
+        checked=attributes.get("value") == "1" if kind in ("Switch", "Toggle") else None,
+        selected=attributes.get("selected") == "true",
+    )
+    return _Node(element, None, attributes.get("visible") != "false")

@@ -26,6 +26,11 @@ class _Element(BaseModel):
     text: str | None = None
     clickable: bool | None = None
     scrollable: bool | None = None
+    editable: bool | None = None
+    focused: bool | None = None
+    checked: bool | None = None
+    selected: bool | None = None
+    name: str | None = None
     password: Any = None
 
 

@@ -19,6 +19,7 @@ class Model(Section):
     max_answer_tokens: PositiveCount = 160
     show_instruction: bool = False
     screen_text: bool = False
+    elements: bool = False
 
     def plugins_used(self) -> dict[PluginKind, list[str]]:
         return {"dialect": [self.dialect]}

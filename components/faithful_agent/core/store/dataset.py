@@ -24,7 +24,7 @@ from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.files import GITIGNORE, new_file, read_records, write_records
 from faithful_agent.core.store.formats import Format, remedy
 
-DATASET = Format("dataset", version=5)
+DATASET = Format("dataset", version=6)
 TABLE = "steps.parquet"
 SET_ASIDE = "set_aside.jsonl"
 LEFT_OUT = "left_out.jsonl"
@@ -33,7 +33,9 @@ T = TypeVar("T")
 
 _ROWS_PER_GROUP = 128
 _INTEGERS = pa.list_(pa.int32())
-_ELEMENT = pa.struct({"box": _INTEGERS, "text": pa.string(), "clickable": pa.bool_(), "scrollable": pa.bool_()})
+_FLAGS = ("clickable", "scrollable", "editable", "focused", "checked", "selected")
+_ELEMENT = pa.struct({"box": _INTEGERS, "text": pa.string(), "name": pa.string(), **dict.fromkeys(_FLAGS, pa.bool_())})
+_ELEMENT_COLUMNS = ("elements", "tree")
 _SCHEMA = pa.schema(
     {
         **dict.fromkeys(("source", "episode", "split", "kind", "family", "goal", "screenshot", "action"), pa.string()),
@@ -44,7 +46,7 @@ _SCHEMA = pa.schema(
         **dict.fromkeys(("history", "subsplits", "secrets"), pa.list_(pa.string())),
         **dict.fromkeys(("target_guessed", "can_open", "target_gone", "always_strict", "generated"), pa.bool_()),
         "index": pa.int32(),
-        "elements": pa.list_(_ELEMENT),
+        **dict.fromkeys(_ELEMENT_COLUMNS, pa.list_(_ELEMENT)),
         "also_right": pa.list_(pa.struct({"action": pa.string(), "target": _INTEGERS})),
     }
 )
@@ -80,7 +82,7 @@ def read_table(folder: Path, split: Split | None = None, outline: bool = False) 
     """All rows. An outline lacks the elements, which are most of a step's size."""
     try:
         with pq.ParquetFile(folder / TABLE, pre_buffer=False) as table:
-            columns = [name for name in table.schema_arrow.names if not outline or name != "elements"]
+            columns = [name for name in table.schema_arrow.names if not outline or name not in _ELEMENT_COLUMNS]
             for group in table.iter_batches(_ROWS_PER_GROUP, columns=columns, use_threads=False):
                 wanted = group.filter([each == split for each in group["split"].to_pylist()]) if split else group
                 yield from map(_from_row, wanted.to_pylist())
@@ -145,6 +147,7 @@ def _to_row(step: Step) -> dict[str, Any]:
         "action": json.dumps(step.action.to_json()),
         "history": [json.dumps(action.to_json()) for action in step.history],
         "elements": [vars(element) for element in step.elements],
+        "tree": step.tree and [vars(element) for element in step.tree],
         "also_right": [
             {"action": json.dumps(each.action.to_json()), "target": each.target} for each in step.also_right
         ],
@@ -156,11 +159,16 @@ def _action(text: str) -> Action:
     return Action.from_json(json.loads(text))
 
 
+def _elements(rows: Iterable[dict[str, Any]]) -> tuple[Element, ...]:
+    return tuple(Element(**each | {"box": Box(*each["box"])}) for each in rows)
+
+
 def _from_row(row: dict[str, Any]) -> Step:
     typed: dict[str, Any] = {
         "action": _action(row["action"]),
         "history": tuple(map(_action, row["history"])),
-        "elements": tuple(Element(**each | {"box": Box(*each["box"])}) for each in row.get("elements", ())),
+        "elements": _elements(row.get("elements", ())),
+        "tree": None if row.get("tree") is None else _elements(row["tree"]),
         "size": Size(*row["size"]),
         "target": row["target"] and Box(*row["target"]),
         "edited": row["edited"] and Box(*row["edited"]),

@@ -100,7 +100,7 @@ def to_line(step: Step, screenshot: Path) -> dict[str, Any]:
         "generated": step.generated or None,
         "secret": step.action.text in step.secrets or None,
         "time": step.day,
-        "elements": [vars(element) for element in step.elements] or None,
+        "elements": [element.to_json() for element in step.elements] or None,
     }
     return {key: value for key, value in line.items() if value is not None}
 
@@ -173,7 +173,7 @@ def _seen(line: Line, place: str, log: Path, origin: Origin) -> tuple[Path, Size
                 return screenshot, size, parse_hierarchy(dump, origin.limits)
         elements = tuple(
             (PasswordField if spellings.is_true(given.password) else Element)(
-                spellings.box(given.box), given.text or "", bool(given.clickable), bool(given.scrollable)
+                spellings.box(given.box), **given.model_dump(exclude={"box", "password"}, exclude_none=True)
             )
             for given in line.elements or ()
         )

@@ -61,7 +61,7 @@ class Drive:
 
     def _step(self, seen: Snapshot, episode: Episode) -> Action | None:
         """The action, if one was taken."""
-        elements = [vars(element) for element in seen.hierarchy.elements if element.box.area]
+        elements = [element.to_json() for element in seen.hierarchy.elements if element.box.area]
         observation = Observation(
             seen.screenshot, self.goal, history=tuple(self._history), app=seen.hierarchy.app, elements=elements
         )

@@ -6,7 +6,7 @@ from itertools import combinations, islice
 
 from faithful_agent.core.elements import labels_in
 from faithful_agent.core.geometry import Box, Point
-from faithful_agent.core.steps import Element, Step
+from faithful_agent.core.steps import Step
 from faithful_agent.method.traps.edits import decoys, is_spare
 from faithful_agent.method.traps.fairness import UnfairError, check_gone, check_named, whole
 from faithful_agent.method.traps.family import Scene, SceneFamily, register_family
@@ -71,7 +71,7 @@ def _swapped(scene: Scene, step: Step, first: Box, second: Box) -> Step:
         edited=first.union(second),
         action=replace(step.action, coordinate=_carry(tap, first, second) if tap and first.holds(tap) else tap),
         target=step.target and carried(step.target),
-        elements=tuple(Element(carried(e.box), e.text, e.clickable, e.scrollable) for e in step.elements),
+        elements=tuple(replace(e, box=carried(e.box)) for e in step.elements),
         thought=None,
     )
 
