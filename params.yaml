@@ -91,7 +91,7 @@ sft:
 
 rft:                        # a key that sft has too means the same
   seed: 0                   # of the rollouts and the order of the data
-  preset: guae              # or grpo, dapo, gspo, reinforce_pp or a plug-in; or continued_sft, a baseline
+  preset: guae              # or grpo, dr_grpo, ngrpo, sign, dapo, gspo, reinforce_pp, a plug-in, or continued_sft
   guae:
     anchors: true           # 0 and 1 join each group's statistics
     tempering: true         # the deviation is raised to a power that falls as it grows
@@ -107,7 +107,7 @@ rft:                        # a key that sft has too means the same
   learning_rate: 0.00006
   warmup_share: 0.05
   max_grad_norm: 1.0
-  kl_weight: 0.01           # toward the SFT policy; 0 skips the reference pass, as dapo and gspo always do
+  kl_weight: 0.01           # toward the SFT policy; 0 skips the reference pass, as presets without KL always do
   match_weight: 0.85        # the rest of the reward is thought-action consistency
   rewards: {}               # reward plug-ins and their weights, which those two give up in proportion
   plugins: {}               # the settings of estimator and reward plug-ins, by name
@@ -118,6 +118,7 @@ rft:                        # a key that sft has too means the same
   validations: 1
   validation_steps: 256
   min_gain: 0.02            # in validation score, with no loss of trap SR, or the SFT model is kept; null takes any that is no worse
+  fall_back: true           # false never keeps the SFT model, as in `ablate`
 
 predict:
   batch_size: 256           # the most prompts that are answered at once; fewer where memory is short

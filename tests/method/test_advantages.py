@@ -6,10 +6,11 @@ import torch
 from torch.testing import assert_close
 
 from faithful_agent import guae
+from faithful_agent.core.actions import BACK, Action, ParsedAnswer
 from faithful_agent.core.settings.rft import Rft
 from faithful_agent.method.advantages import grpo, preset_of
 from faithful_agent.method.groups import Group, diagnostics
-from faithful_agent.method.loss import k3, surrogate
+from faithful_agent.method.loss import k3, surrogate, token_terms
 from faithful_agent.method.reward.terms import Reward
 from tests.builders import make_step
 
@@ -53,6 +54,25 @@ def test_reinforce_pp_whitens_over_the_whole_batch():
     assert_close(advantages, torch.tensor([[1, 1], [-1, -1]]) * 0.75**0.5)
 
 
+@pytest.mark.parametrize(
+    ("preset", "expected"),
+    [
+        ("sign", [[-1, -1], [-1, 1], [1, 1]]),
+        ("dr_grpo", [[0, 0], [-0.5, 0.5], [0, 0]]),
+        ("ngrpo", [[-(3**-0.5)] * 2, [-2 * 3**-0.5, 3**-0.5], [0, 0]]),  # with the added 1, the deviation is 3^-0.5
+    ],
+)
+def test_the_rivals_on_a_wrong_a_mixed_and_a_right_group(preset, expected):
+    advantages = preset_of(Rft(preset=preset)).advantages(torch.tensor([[0.0, 0.0], [0.0, 1.0], [1.0, 1.0]]))
+    assert_close(advantages, torch.tensor(expected, dtype=torch.float32))
+
+
+def test_the_logged_entropy_averages_to_the_policys():
+    policy = torch.tensor([0.7, 0.2, 0.1])
+    logged = token_terms(preset_of(Rft()), 0, policy.log(), policy.log(), None, 1.0)["entropy"]
+    assert_close((policy * logged).sum(), torch.distributions.Categorical(policy).entropy())
+
+
 def test_the_ratio_is_clipped_only_where_it_would_help():
     clipped_surrogate = partial(surrogate, preset_of(Rft()))
     log_ratios, old = torch.tensor([0.5, 1.0, 2.0]).log(), torch.zeros(3)
@@ -65,12 +85,18 @@ def test_k3_averages_to_the_kl_from_policy_to_reference():
     assert_close((policy * k3(policy.log(), reference.log())).sum(), (policy * (policy / reference).log()).sum())
 
 
-def test_diagnostics_count_collapsed_groups():
+def test_diagnostics_count_collapsed_groups_and_an_action_that_is_never_given():
     totals = [[1.0, 1.0], [0.0, 0.0], [0.0, 0.0], [1.0, 0.0]]
     rewards = [
         [Reward(total, {"match": total, "consistency": total}, total > 0.5) for total in group] for group in totals
     ]
-    found = diagnostics([Group(make_step(), [], group, []) for group in rewards], grpo(torch.tensor(totals)))
+    gives_up = ParsedAnswer("", "", Action("terminate", status="failure"))
+    cut = ParsedAnswer("", "", None, cut_off=True)
+    groups = [Group(make_step(action=BACK), [gives_up, gives_up], group, []) for group in rewards[:3]]
+    groups.append(Group(make_step(action=gives_up.action), [gives_up, cut], rewards[3], []))
+    found = diagnostics(groups, grpo(torch.tensor(totals)))
     expected = {"near_zero_advantages": 0.75, "flat_groups": 0.75, "all_right_groups": 0.25, "all_wrong_groups": 0.5}
+    expected |= {"cut_off": 1 / 8, "actions_given/terminate_failure": 7 / 8, "actions_given/unreadable": 1 / 8}
+    expected |= {"actions_given/back": 0, "actions_wanted/back": 0.75}
     assert expected.items() <= found.items()
     assert sum(share for name, share in found.items() if "histogram" in name) == 1

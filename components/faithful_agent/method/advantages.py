@@ -27,7 +27,7 @@ class Preset:
     advantages: Callable[[Tensor], Tensor]  # from rewards [groups, K]
     clip: tuple[float, float] = (0.2, 0.2)  # how far the ratio may fall, and rise
     ratio: Literal["token", "sequence"] = "token"
-    mean_over: Literal["rollouts", "tokens"] = "rollouts"
+    mean_over: Literal["rollouts", "tokens", "budget"] = "rollouts"  # a budget is the most tokens that answers may have
     kl: Literal["loss", "reward"] | None = "loss"
     replaces_flat_groups: bool = False
 
@@ -94,6 +94,24 @@ def grpo(rewards: Tensor) -> Tensor:
     return (rewards - mean) / (std + 1e-6)
 
 
+@register_estimator
+def sign(rewards: Tensor) -> Tensor:
+    """A fixed baseline, halfway between the bounds of the reward (arXiv 2605.07689)."""
+    return 2 * rewards - 1
+
+
+def dr_grpo(rewards: Tensor) -> Tensor:
+    """GRPO that divides neither by a group's deviation nor by an answer's length (arXiv 2503.20783)."""
+    return rewards - rewards.mean(dim=1, keepdim=True)
+
+
+def ngrpo(rewards: Tensor) -> Tensor:
+    """GRPO as if each group held one more, perfect answer, so an all-wrong one gives a signal (arXiv 2509.18851)."""
+    import torch
+
+    return grpo(torch.nn.functional.pad(rewards, (0, 1), value=1.0))[:, :-1]
+
+
 def dapo(rewards: Tensor) -> Tensor:
     """GRPO's advantage, with more room for a ratio to rise, no KL term, and new prompts for flat groups."""
     return grpo(rewards)
@@ -109,6 +127,8 @@ def reinforce_pp(rewards: Tensor) -> Tensor:
     return grpo(rewards.reshape(1, -1)).view_as(rewards)
 
 
+register_preset(Preset(dr_grpo, mean_over="budget", kl=None))
+register_preset(Preset(ngrpo, clip=(0.16, 0.24), mean_over="tokens", kl=None))
 register_preset(Preset(dapo, clip=(0.2, 0.28), mean_over="tokens", kl=None, replaces_flat_groups=True))
 register_preset(Preset(gspo, clip=(3e-4, 4e-4), ratio="sequence", kl=None))
 register_preset(Preset(reinforce_pp, mean_over="tokens", kl="reward"))

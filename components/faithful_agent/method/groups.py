@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from faithful_agent.core.actions import ParsedAnswer
+from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.seeding import generator
 from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.steps import Step
@@ -76,12 +76,29 @@ def diagnostics(groups: Sequence[Group], advantages: Tensor) -> dict[str, float]
         "flat_groups": torch.tensor([group.is_flat for group in groups]),
         "all_right_groups": right.all(dim=1),
         "all_wrong_groups": ~right.any(dim=1),
+        "cut_off": torch.tensor([answer.cut_off for group in groups for answer in group.answers]),
         **{
             f"advantage_histogram/{low:g}_to_{high:g}": (low <= advantages) & (advantages < high)
             for low, high in pairwise(_BIN_EDGES)
         },
     }
-    return {name: values.float().mean().item() for name, values in measures.items()} | _by_family(groups)
+    means = {name: values.float().mean().item() for name, values in measures.items()}
+    return means | _by_family(groups) | _action_mix(groups)
+
+
+def _action_mix(groups: Sequence[Group]) -> dict[str, float]:
+    """Each action's share of the answers, and of the right actions. One that is wanted and never given has a 0."""
+
+    def name(action: Action | None) -> str:
+        return action.name.replace("(", "_").rstrip(")").lower() if action else "unreadable"  # MLflow takes no brackets
+
+    given = Counter(name(answer.action) for group in groups for answer in group.answers)
+    wanted = Counter(name(group.step.action) for group in groups)
+    return {
+        f"{prefix}/{action}": counts[action] / counts.total()
+        for prefix, counts in (("actions_given", given), ("actions_wanted", wanted))
+        for action in sorted(given | wanted)
+    }
 
 
 def _by_family(groups: Sequence[Group]) -> dict[str, float]:

@@ -20,7 +20,7 @@ from faithful_agent.engine.training import TrainingRun
 from faithful_agent.method.advantages import preset_of
 from faithful_agent.method.curriculum import Curriculum, State
 from faithful_agent.method.groups import Group, Rollout, diagnostics, examples
-from faithful_agent.method.loss import token_terms
+from faithful_agent.method.loss import divisor, token_terms
 from faithful_agent.method.reward.terms import reward, reward_terms
 
 Weights = Mapping[str, Tensor]
@@ -140,8 +140,8 @@ def learn(
             rollout.old = log_probs.detach()
         terms = token_terms(preset, settings.kl_weight, log_probs, rollout.old, rollout.reference, advantages[at])
         terms["sampler_gap"] = (rollout.old - rollout.sampled).abs()
-        size = sum(lengths) if preset.mean_over == "tokens" else len(lengths) * len(log_probs)
-        return {name: term.sum() / size for name, term in terms.items()}
+        size = divisor(preset, len(log_probs), lengths, optimiser.policy.settings.max_answer_tokens)
+        return {name: term.sum() / (size if name == "loss" else sum(lengths)) for name, term in terms.items()}
 
     completions = [rollout.completion for rollout in rollouts]
     for _ in range(settings.updates_per_rollout):

@@ -32,6 +32,7 @@ class Rft(Training):
     fresh_traps: list[str] = Field(default=["absent", "goal_shift"])
     recovery_share: Fraction = 0.0
     min_gain: Fraction | None = 0.02
+    fall_back: bool = True
     steps: Count = 4
     rollouts: PositiveCount = Field(default=4, ge=2)
     temperature: PositiveAmount = 1.0
