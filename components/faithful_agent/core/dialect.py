@@ -26,6 +26,8 @@ class Dialect:
     markers: tuple[str, ...] = ()
     # (lines that OCR read, screen size) -> what goes before the prompt under `model.screen_text`
     render_screen_text: Callable[[Sequence[Element], Size], str] | None = None
+    # (entries of a listing, screen size) -> the same under `model.elements`
+    render_elements: Callable[[Sequence[Element], Size], str] | None = None
     # (size of the image as sent) -> the same dialect with its points in that image's pixels
     in_pixels: Callable[[Size], "Dialect"] | None = None
     # In place of `parse_answer` for a model that we have not trained. The reward never forgives.

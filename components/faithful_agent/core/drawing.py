@@ -55,11 +55,16 @@ def drawing_at(tap: Point, image: Image.Image, ignored: Iterable[Box] = ()) -> D
     return found
 
 
+def is_plain(image: Image.Image) -> bool:
+    """Whether nothing is drawn in it. A gradient is plain too."""
+    return not _edges(np.asarray(image, dtype=np.int16)).any()
+
+
 def is_row_empty(tap: Point, image: Image.Image) -> bool:
     """Whether nothing is drawn at the tap's height. The middle of a list's row is often plain, yet it takes a tap."""
     rim, half = (round(share * min(image.size)) for share in (_RIM, _HALF_ROW))
     row = Box(min(rim, tap.x), tap.y - half - 1, max(image.width - rim, tap.x), tap.y + half + 1)
-    return not _edges(np.asarray(image.crop(row.intersection(Size(*image.size).box)), dtype=np.int16)).any()
+    return is_plain(image.crop(row.intersection(Size(*image.size).box)))
 
 
 def has_changed(before: Image.Image, after: Image.Image, share: float = 0) -> bool:

@@ -77,6 +77,12 @@ class Page:
             self._memo.put(self._key, list(self._texts.items()))
 
 
+def lies_on(line: Box, element: Box) -> bool:
+    """OCR may run one line through several elements."""
+    shared = line.intersection(element)
+    return 2 * shared.height > min(line.height, element.height) and 2 * shared.width > min(line.width, element.width)
+
+
 def can_read(text: str) -> bool:
     """Whether its letters are Latin, Chinese or Japanese. The models know no Cyrillic, Arabic, Korean or Thai."""
     return all(char < "\u0250" or "\u3040" <= char <= "\u9fff" for char in unaccented(text) if char.isalpha())

@@ -9,6 +9,7 @@ from typing import Self
 from faithful_agent.core.agent import Question
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.listing import listing, scroller
 from faithful_agent.core.ocr import read_text
 from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.section import configured
@@ -24,23 +25,31 @@ class Prompter:
     max_history: int
     show_instruction: bool
     screen_text: bool = False
+    elements: bool = False  # in place of `screen_text`, if both are on
     cache: Path | None = None  # keeps what OCR reads
 
     @classmethod
     def of(cls, settings: Model, cache: Path | None = None) -> Self:
         dialect: Dialect = configured("dialect", settings.dialect)
-        if settings.screen_text and not dialect.render_screen_text:
-            raise InputError(
-                f"the dialect {settings.dialect!r} cannot write a screen's text; turn model.screen_text off"
-            )
-        return cls(dialect, settings.max_history, settings.show_instruction, settings.screen_text, cache)
+        for name, render in (("screen_text", dialect.render_screen_text), ("elements", dialect.render_elements)):
+            if getattr(settings, name) and not render:
+                raise InputError(
+                    f"the dialect {settings.dialect!r} cannot write a screen's text; turn model.{name} off"
+                )
+        shown = settings.show_instruction, settings.screen_text, settings.elements
+        return cls(dialect, settings.max_history, *shown, cache)
 
     def text(self, question: Question) -> str:
         """What follows the image."""
         return next(self.ever_shorter(question, self.opening(question)))
 
     def opening(self, question: Question) -> str:
-        """What all prompts about this screenshot start with: its text under `screen_text`, and otherwise nothing."""
+        """What all prompts about this screenshot and these elements start with: its list, its text, or nothing."""
+        if self.elements and self.dialect.render_elements:
+            entries = listing(question.elements, question.image(), self.cache) + scroller(
+                question.elements, question.size
+            )
+            return self.dialect.render_elements(entries, question.size) + "\n"
         if not self.screen_text or not self.dialect.render_screen_text:
             return ""
         return self.dialect.render_screen_text(_bounded(read_text(question.image(), self.cache)), question.size) + "\n"

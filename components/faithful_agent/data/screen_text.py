@@ -17,7 +17,7 @@ from PIL import Image
 from faithful_agent.core.elements import element_at, guess_target, in_plain_view, is_large, is_readable, may_be_icon
 from faithful_agent.core.errors import located
 from faithful_agent.core.geometry import STATUS_BAR, Box, Point, Size
-from faithful_agent.core.ocr import NEAR_MATCH, can_read, likeness_within, read_text
+from faithful_agent.core.ocr import NEAR_MATCH, can_read, lies_on, likeness_within, read_text
 from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.ingest import Ingest
 from faithful_agent.core.steps import Element
@@ -110,7 +110,7 @@ def where_written(label: Element, lines: Sequence[Element], least_likeness: floa
     """The part of an element in which OCR reads its text, if it does."""
     if not 0 < len(label.text) <= _LONGEST_LABEL:
         return None
-    there = [line for line in lines if _lies_on(line.box, label.box)]
+    there = [line for line in lines if lies_on(line.box, label.box)]
     for reading in (*([line] for line in there), there):
         text = " ".join(line.text for line in reading)
         if likeness_within(label.text, text) >= least_likeness and all(
@@ -200,19 +200,13 @@ def _runs(text: str) -> list[str]:
     return re.findall(r"\d+", text)
 
 
-def _lies_on(line: Box, element: Box) -> bool:
-    """OCR may run one line through several elements."""
-    shared = line.intersection(element)
-    return 2 * shared.height > min(line.height, element.height) and 2 * shared.width > min(line.width, element.width)
-
-
 def _says(label: Element, line: Element) -> bool:
-    return _lies_on(line.box, label.box) and likeness_within(line.text, label.text[:_LONGEST_TEXT]) >= NEAR_MATCH
+    return lies_on(line.box, label.box) and likeness_within(line.text, label.text[:_LONGEST_TEXT]) >= NEAR_MATCH
 
 
 def _is_icon(box: Box, lines: Sequence[Element], image: Image.Image) -> bool:
     """Small, about square, with something drawn in it and no word. OCR takes some icons for one letter."""
     if not may_be_icon(box, Size(*image.size)):
         return False
-    has_word = any(len(line.text) > 1 and _lies_on(line.box, box) for line in lines)
+    has_word = any(len(line.text) > 1 and lies_on(line.box, box) for line in lines)
     return not has_word and image.crop(box).convert("L").getcolors(1) is None

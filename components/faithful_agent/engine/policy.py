@@ -72,7 +72,7 @@ class Policy:
     def prompts(self, questions: Sequence[Question]) -> list[Prompt]:
         """Questions about one screenshot get the very same `Screen`, which is what lets them share its computation."""
         screens = self.screens.of(questions)
-        return [self._prompt(*screens[question.screenshot], question) for question in questions]
+        return [self._prompt(*screen, question) for screen, question in zip(screens, questions, strict=True)]
 
     def look_ahead(self, questions: Sequence[Question]) -> None:
         """Have the host prepare the screens of a later `prompts` while the GPU works. A CPU has no time to spare."""
@@ -153,7 +153,7 @@ class Policy:
         for text in self._prompter.ever_shorter(question, opening):
             if len(text) <= room * _CHARACTERS_PER_TOKEN and len(ids := self.tokens.encode(text)) <= room:
                 return Prompt(screen, ids + self.tokens.after_text)
-        without_text = ", or turn model.screen_text off" if opening else ""
+        without_text = ", or turn model.elements and model.screen_text off" if opening else ""
         raise InputError(
             f"the goal {question.goal[:60]!r} does not fit the model's context of {self._context} tokens; "
             f"shorten it, or lower model.max_pixels or model.max_answer_tokens{without_text}"

@@ -23,6 +23,7 @@ from faithful_agent.core.agent import Question
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.parallel import on_threads
 from faithful_agent.core.settings.model import Model
+from faithful_agent.core.steps import Element
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.files import file_digest, write_bytes
 from faithful_agent.engine import architectures, attention, layers, vision
@@ -101,7 +102,7 @@ _THREADS = 4
 
 @dataclass(frozen=True)
 class _Prepared:
-    opening: str
+    openings: Mapping[tuple[Element, ...], str]  # by the elements that came with the screenshot
     processed: Mapping[str, Any] | None  # None where the cache has the screen
 
 
@@ -138,18 +139,18 @@ class Screens:
             if name not in self._ahead:
                 self._ahead[name] = self._pool.submit(self._prepare, question)
 
-    def of(self, questions: Sequence[Question]) -> dict[str, tuple[Screen, str]]:
-        """By screenshot, the screen and the text with which its prompts open."""
-        distinct = _by_screenshot(questions)
-        unprepared = [question for name, question in distinct.items() if name not in self._ahead]
-        # OCR has the cores that torch has, which waits meanwhile.
-        read = on_threads(self._opening, unprepared, torch.get_num_threads()) if self._settings.screen_text else None
-        openings = iter(list(read or ()))
-        found = {}
-        for name, question in distinct.items():
-            prepared = self._ahead.pop(name).result() if name in self._ahead else _Prepared(next(openings, ""), None)
-            found[name] = self._screen(question, prepared.processed), prepared.opening
-        return found
+    def of(self, questions: Sequence[Question]) -> list[tuple[Screen, str]]:
+        """For each, the screen and the text with which its prompt opens."""
+        screens, openings = {}, {}
+        for name, question in _by_screenshot(questions).items():
+            prepared = self._ahead.pop(name).result() if name in self._ahead else _Prepared({}, None)
+            screens[name] = self._screen(question, prepared.processed)
+            openings |= {(name, elements): text for elements, text in prepared.openings.items()}
+        keys = [(each.screenshot, each.elements if self._settings.elements else ()) for each in questions]
+        unread = {key: question for key, question in zip(keys, questions, strict=True) if key not in openings}
+        if self._settings.reads_text:  # OCR has the cores that torch has, which waits meanwhile
+            openings |= zip(unread, on_threads(self._opening, unread.values(), torch.get_num_threads()), strict=True)
+        return [(screens[key[0]], openings.get(key, "")) for key in keys]
 
     def _screen(self, question: Question, processed: Mapping[str, Any] | None) -> Screen:
         is_shared = self._architecture.shares_prefixes
@@ -162,7 +163,8 @@ class Screens:
 
     def _prepare(self, question: Question) -> _Prepared:
         is_cached = self._cache and self._cache.has(self._encoder + question.screenshot)
-        return _Prepared(self._opening(question), None if is_cached else self._process(question))
+        openings = {question.elements if self._settings.elements else (): self._opening(question)}
+        return _Prepared(openings, None if is_cached else self._process(question))
 
     def _process(self, question: Question) -> Mapping[str, Any]:
         image, start = question.image(), self._processor.tokenizer.bos_token

@@ -11,6 +11,7 @@ from itertools import cycle
 from faithful_agent.core.actions import ASK_USER, DIRECTIONS, RECENTS, Action, ParsedAnswer, swipe
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.geometry import Point, Size
+from faithful_agent.core.listing import caption
 from faithful_agent.core.plugins import register
 from faithful_agent.core.steps import Element
 from faithful_agent.core.text import one_line
@@ -56,6 +57,11 @@ def render_screen_text(lines: Sequence[Element], size: Size) -> str:
     return "\n".join(["Screen:", *placed])
 
 
+def render_elements(entries: Sequence[Element], size: Size) -> str:
+    """A line starts with a space, so that a label has the same tokens as in a goal and in a thought."""
+    return "\n".join(["Screen:", *(f" {caption(entry)} @{_cell(entry.box.centre, size)}" for entry in entries)])
+
+
 def render_answer(thought: str, action: Action, size: Size) -> str:
     return f"{one_line(thought)}\n{render_action(action, size)}"
 
@@ -97,5 +103,12 @@ def _parse_action(line: str, size: Size) -> Action | None:
     return _BARE.get(line)
 
 
-COMPACT = Dialect(render_prompt, render_answer, parse_answer, _DESCRIPTION, render_screen_text=render_screen_text)
+COMPACT = Dialect(
+    render_prompt,
+    render_answer,
+    parse_answer,
+    _DESCRIPTION,
+    render_screen_text=render_screen_text,
+    render_elements=render_elements,
+)
 register("dialect", "compact", render_prompt, lambda: COMPACT)

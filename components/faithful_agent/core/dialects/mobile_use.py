@@ -9,6 +9,7 @@ from functools import partial
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.geometry import Size
+from faithful_agent.core.listing import caption
 from faithful_agent.core.plugins import register
 from faithful_agent.core.steps import Element
 from faithful_agent.core.syntax import GRID_1000, frame_in_words, on_grid, read_tool_call, regridded
@@ -82,6 +83,11 @@ def render_screen_text(lines: Sequence[Element], size: Size, grid: Size = GRID_1
     return "\n".join(["Text on the screen:", *placed])
 
 
+def render_elements(entries: Sequence[Element], size: Size, grid: Size = GRID_1000) -> str:
+    placed = (f"{_words(caption(entry))} {_json(on_grid(entry.box.centre, size, grid))}" for entry in entries)
+    return "\n".join(["Elements on the screen:", *(f"- {line}" for line in placed)])
+
+
 def render_answer(thought: str, action: Action, size: Size, grid: Size = GRID_1000) -> str:
     call = _json({"name": "mobile_use", "arguments": regridded(action, size, grid).to_json()})
     return f"Thought: {_words(thought)}\nAction: {_words(_in_words(action))}\n{_OPEN}\n{call}\n{_CLOSE}"
@@ -138,6 +144,7 @@ def in_pixels(sent: Size) -> Dialect:
         parse_answer=partial(parse_answer, grid=sent),
         parse_leniently=partial(_parse_leniently, grid=sent),
         render_screen_text=partial(render_screen_text, grid=sent),
+        render_elements=partial(render_elements, grid=sent),
         system=_SYSTEM.replace(frame_in_words(GRID_1000), frame_in_words(sent)),
     )
 
@@ -150,6 +157,7 @@ MOBILE_USE = Dialect(
     _SYSTEM,
     (_OPEN, _CLOSE),
     render_screen_text,
+    render_elements,
     in_pixels,
     _parse_leniently,
 )

@@ -21,5 +21,10 @@ class Model(Section):
     screen_text: bool = False
     elements: bool = False
 
+    @property
+    def reads_text(self) -> bool:
+        """Whether its prompts need OCR."""
+        return self.screen_text or self.elements
+
     def plugins_used(self) -> dict[PluginKind, list[str]]:
         return {"dialect": [self.dialect]}
