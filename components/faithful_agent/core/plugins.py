@@ -20,7 +20,7 @@ from typing import Any, Literal
 
 from faithful_agent.core.errors import InputError
 
-PluginKind = Literal["trap", "reward", "estimator", "reader", "dialect"]
+PluginKind = Literal["trap", "reward", "estimator", "reader", "dialect", "environment"]
 _RESERVED = ("all", "continued_sft")  # a row of the report, and a preset that is no estimator
 
 GROUP = "faithful_agent"
@@ -32,6 +32,7 @@ _PACKAGES: dict[PluginKind, str] = {
     "trap": "method.traps.families",
     "reader": "data.readers",
     "dialect": "core.dialects",
+    "environment": "data.environments",
 }
 # These modules register all of their kind, and are quick to import.
 _MODULES: dict[PluginKind, str] = {"reward": "method.reward.terms", "estimator": "method.advantages"}
@@ -112,7 +113,7 @@ def names(kind: PluginKind) -> list[str]:
 
 
 def module_of(kind: PluginKind, name: str) -> str:
-    """Without importing our traps, readers or dialects."""
+    """Without importing those of our packages."""
     if name not in (known := names(kind)):
         nearest = get_close_matches(name.lower(), known, n=1, cutoff=0.7)
         hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}, or add its plug-in"

@@ -14,7 +14,7 @@ from faithful_agent.core.parallel import on_all_cores
 from faithful_agent.core.plugins import register
 from faithful_agent.core.progress import say, track
 from faithful_agent.core.seeding import draw
-from faithful_agent.core.settings.ingest import DemoSource, Ingest, PathSource, Source
+from faithful_agent.core.settings.ingest import DemoSource, EnvironmentSource, Ingest, PathSource, Source
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.settings.section import configured
 from faithful_agent.core.steps import Split
@@ -26,12 +26,13 @@ from faithful_agent.data.listing import OTHER_LOGS, is_remote, root_of, source_f
 from faithful_agent.data.readers.screens import check_holds_no_log
 from faithful_agent.data.readers.step_log import episodes_of
 from faithful_agent.data.recording import Found, Origin, Reader, Recording
+from faithful_agent.data.solved import solved_episodes
 
 Read = TypeVar("Read", bound=Callable[..., Iterable[Mapping[str, Any]]])
 
 
 def on_disk(source: Source, runtime: Runtime) -> AbstractContextManager[Path]:
-    if isinstance(source, DemoSource):
+    if not isinstance(source, PathSource):
         return nullcontext(Path())
     if is_remote(source.path):
         return mirrored(bucket_source(source.path, runtime), runtime.cache)
@@ -40,7 +41,7 @@ def on_disk(source: Source, runtime: Runtime) -> AbstractContextManager[Path]:
 
 def as_the_user_knows_it(message: str, source: Source, path: Path) -> str:
     """With addresses in a bucket, and not those of their local copies."""
-    if isinstance(source, DemoSource) or not is_remote(source.path):
+    if not isinstance(source, PathSource) or not is_remote(source.path):
         return message
     address = source.path.rstrip("/")
     return message.replace(str(root_of(path)), address if path.is_dir() else address.rpartition("/")[0])
@@ -52,6 +53,9 @@ def episodes_in(
     """In the same order on every call. `cache` keeps what OCR reads. Failed episodes have steps only `with_failed`."""
     if isinstance(source, DemoSource):
         yield from (partial(replace, recording) for recording in demo_recordings(source))
+        return
+    if isinstance(source, EnvironmentSource):
+        yield from solved_episodes(source)
         return
     if stored.is_dataset(path):
         yield from stored.read(path)

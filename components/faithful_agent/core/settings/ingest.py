@@ -1,6 +1,7 @@
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from faithful_agent.core.plugins import PluginKind, names
 from faithful_agent.core.settings.section import (
@@ -12,6 +13,7 @@ from faithful_agent.core.settings.section import (
     PositiveCount,
     Section,
     Seed,
+    configured,
 )
 from faithful_agent.core.steps import Split
 
@@ -28,6 +30,35 @@ class DemoSource(Section):
     def steps_per_phone(self) -> int:
         """Roughly."""
         return 21 if self.setbacks else 17
+
+
+class EnvironmentChoice(Section):
+    """Any further key is a setting of the environment."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        configured("environment", self.type, {self.type: self.settings})
+        return self
+
+
+class EnvironmentSource(EnvironmentChoice):
+    """Its solver's episodes, counted for each task that is not held out."""
+
+    train_episodes: Count = 40
+    validation_episodes: Count = 4
+    test_episodes: Count = 8
+    setback_share: Fraction = 0.2  # of the episodes: before one tap the history has a recovery, as after a trap
+
+    def episodes(self) -> dict[Split, int]:
+        return {"train": self.train_episodes, "validation": self.validation_episodes, "test": self.test_episodes}
 
 
 class Sample(Section):
@@ -48,15 +79,31 @@ class PathSource(Section):
     sample: Sample = Sample()
 
 
+def names_environment(source: str) -> bool:
+    """A folder of the same name goes first, but for the demo phone."""
+    return source == "demo" or (source in names("environment") and not Path(source).exists())
+
+
 def _spell_out(source: Any) -> Any:
     if isinstance(source, str):
-        return {"type": "demo"} if source == "demo" else {"type": "path", "path": source}
+        return {"type": source} if names_environment(source) else {"type": "path", "path": source}
     if isinstance(source, dict) and "type" not in source:
         return {"type": "path", **source}
     return source
 
 
-Source = Annotated[DemoSource | PathSource, Field(discriminator="type"), BeforeValidator(_spell_out)]
+def _kind(source: Any) -> str:
+    kind = source.get("type") if isinstance(source, dict) else getattr(source, "type", "path")
+    return kind if kind in ("demo", "path") else "environment"
+
+
+Source = Annotated[
+    Annotated[DemoSource, Tag("demo")]
+    | Annotated[PathSource, Tag("path")]
+    | Annotated[EnvironmentSource, Tag("environment")],
+    Discriminator(_kind),
+    BeforeValidator(_spell_out),
+]
 
 
 class Limits(Section):
@@ -84,6 +131,9 @@ class Ingest(Section):
     def plugins_used(self) -> dict[PluginKind, list[str]]:
         """Each reader is asked whether a file is its own."""
         return {"reader": names("reader")}
+
+    def environments(self) -> list[EnvironmentSource]:
+        return [source for source in self.sources if isinstance(source, EnvironmentSource)]
 
     @model_validator(mode="after")
     def _shares_fit(self) -> Self:

@@ -79,7 +79,7 @@ def findings(params: Params, runner: str, with_training: bool = False) -> Iterat
 
 def _source(source: Source, params: Params, extents: list[Extent]) -> str:
     extents.append(extent := measure(source, params.runtime))
-    name = source.path if isinstance(source, PathSource) else "the demo phone"
+    name = source.path if isinstance(source, PathSource) else "the demo phone" if source.type == "demo" else source.type
     return f"{name}: {decimal(extent.size)}, about {extent.steps:,} steps"
 
 

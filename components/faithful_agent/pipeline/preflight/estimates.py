@@ -11,20 +11,23 @@ from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 from huggingface_hub.errors import HfHubHTTPError
 
 from faithful_agent.core import plugins
+from faithful_agent.core.environment import World
 from faithful_agent.core.errors import InputError
-from faithful_agent.core.settings.ingest import DemoSource, PathSource, Source
+from faithful_agent.core.settings.ingest import DemoSource, EnvironmentSource, PathSource, Source
 from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.data.buckets.mirror import bucket_source
 from faithful_agent.data.listing import OTHER_LOGS, is_named_as_shard, is_remote, may_be_log, source_files
 from faithful_agent.data.readers.screens import check_holds_no_log, is_picture
+from faithful_agent.data.solved import first_screen
 from faithful_agent.data.tfrecord import is_tfrecord
 from faithful_agent.engine.base_model import local_folder
 
 _BYTES_PER_DEMO_STEP = 4000
 _BYTES_PER_SHARD_STEP = 600_000  # AndroidControl has 84,000 steps in 50 GB
 _TASKS_PER_SCREEN = 3  # about, on real screens
+_STEPS_PER_EPISODE = 4  # a guess, for an environment
 _ADAPTER_SHARE = 0.02
 _SUITABLE = 0.45  # the share of steps from which a family can make a trap, on the demo phone
 
@@ -41,6 +44,10 @@ def measure(source: Source, runtime: Runtime) -> Extent:
     if isinstance(source, DemoSource):
         steps = source.steps_per_phone * (source.train_phones + source.validation_phones + source.test_phones)
         return Extent(steps, steps * _BYTES_PER_DEMO_STEP)
+    if isinstance(source, EnvironmentSource):
+        with World(source) as world:
+            steps = len(world.trained) * sum(source.episodes().values()) * _STEPS_PER_EPISODE
+            return Extent(steps, steps * len(first_screen(world)))
     if is_remote(source.path):
         sizes = {Path(each.key): each.size for each in bucket_source(source.path, runtime).objects()}
         logged = 0
@@ -123,11 +130,17 @@ def workload(extents: list[Extent], params: Params) -> Workload:
 def _shares(params: Params) -> tuple[float, float]:
     """Of the training and the test split."""
     ingest = params.ingest
-    demos = [source for source in ingest.sources if isinstance(source, DemoSource)]
-    if len(demos) < len(ingest.sources):
+    counts = [
+        (each.train_phones, each.validation_phones, each.test_phones)
+        if isinstance(each, DemoSource)
+        else tuple(each.episodes().values())
+        for each in ingest.sources
+        if not isinstance(each, PathSource)
+    ]
+    if len(counts) < len(ingest.sources):
         return 1 - ingest.validation_share - ingest.test_share, ingest.test_share
-    phones = max(sum(demo.train_phones + demo.validation_phones + demo.test_phones for demo in demos), 1)
-    return sum(demo.train_phones for demo in demos) / phones, sum(demo.test_phones for demo in demos) / phones
+    total = max(sum(map(sum, counts)), 1)
+    return sum(each[0] for each in counts) / total, sum(each[2] for each in counts) / total
 
 
 def weights_size(model: Model) -> tuple[int, bool]:

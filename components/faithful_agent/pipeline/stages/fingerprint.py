@@ -41,7 +41,7 @@ def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
 def _plugins_by_stage(params: Params, fresh: Fresh) -> dict[str, list[dict[PluginKind, list[str]]]]:
     dialect, perturb = params.model.plugins_used(), params.perturb
     return {
-        "ingest": [params.ingest.plugins_used()],
+        "ingest": [params.ingest.plugins_used(), {"environment": [each.type for each in params.ingest.environments()]}],
         "perturb": [{"trap": [*perturb.families(held_out=False), *perturb.families(held_out=True)]}],
         "annotate": [],
         "review": [],
