@@ -73,9 +73,13 @@ stages:
       - predictions/sft.tasks.json
       - predictions/rft.tasks.json
     params: [evaluate]
-    outs: [reports/breakdown.csv, reports/plots/evaluate.csv]
-    metrics:
+    outs:
+      - reports/breakdown.csv
+      - reports/plots/evaluate.csv
       - reports/metrics.json:
+          cache: false
+    metrics:
+      - reports/scores.json:
           cache: false
 
   register:

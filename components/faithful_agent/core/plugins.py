@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.workspace.paths import users_file
 
 PluginKind = Literal["trap", "reward", "estimator", "reader", "dialect", "environment"]
 _RESERVED = ("all", "continued_sft")  # a row of the report, and a preset that is no estimator
@@ -67,7 +68,7 @@ def load(files: Iterable[str] = ()) -> None:
     """Register what is installed, and these files of the workspace. Repeating it costs nothing."""
     _load_installed()
     for name in files:
-        path, module = Path(name).absolute(), "plugin_" + re.sub(r"\W", "_", name.removesuffix(".py"))
+        path, module = users_file(name).absolute(), "plugin_" + re.sub(r"\W", "_", name.removesuffix(".py"))
         if path.suffix != ".py" or not path.is_file():
             raise InputError(f"the plug-in {name} is no Python file here; correct `plugins:`")
         if _files.get(name) != (content := (path, path.read_bytes())):

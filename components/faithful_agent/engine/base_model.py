@@ -8,12 +8,13 @@ from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.settings.model import Model
 from faithful_agent.core.store.files import digest
+from faithful_agent.core.workspace import paths
 
 TINY = ("tiny-random", "tiny-random-qwen3-vl", "tiny-random-qwen3.5")  # built on the spot
 
 
 def local_folder(settings: Model) -> Path | None:
-    folder = Path(settings.name).expanduser()
+    folder = paths.HOME / Path(settings.name).expanduser()
     return folder if settings.name not in TINY and folder.is_dir() else None
 
 

@@ -16,6 +16,7 @@ from faithful_agent.core.settings.section import (
     PositiveCount,
     Section,
 )
+from faithful_agent.core.workspace import paths
 
 
 class Docker(Section):
@@ -77,7 +78,7 @@ class Runtime(Section):
 
     @property
     def cache(self) -> Path:
-        return Path(self.cache_dir).expanduser()
+        return paths.HOME / Path(self.cache_dir).expanduser()
 
 
 class Retrain(Section):
@@ -106,7 +107,7 @@ _DECIDED_HERE = ("scheduler", "train_batch_size", "gradient_accumulation_steps")
 
 
 def zero_config(settings: DeepSpeed) -> dict[str, Any]:
-    config = _read(Path(settings.config).expanduser()) if settings.config else {}
+    config = _read(paths.users_file(settings.config)) if settings.config else {}
     zero = config.get("zero_optimization", {}) | ({"stage": settings.zero} if settings.zero else {})
     if zero.get("stage") not in (2, 3):
         raise InputError(f"{settings.config} names neither ZeRO stage 2 nor 3; set runtime.deepspeed.zero")

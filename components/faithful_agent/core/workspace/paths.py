@@ -2,13 +2,31 @@
 
 from pathlib import Path
 
+
+def _copy_and_home() -> tuple[Path | None, Path]:
+    """By its place, since DVC's variables reach no container and no other node."""
+    here = Path.cwd()
+    copy = next((each for each in (here, *here.parents) if (each / ".dvc").is_dir()), here)
+    home = next((each.parents[2] for each in copy.parents if each.match(".dvc/tmp/exps")), None)
+    return (copy, home / here.relative_to(copy)) if home else (None, Path())
+
+
+def users_file(name: str) -> Path:
+    """An experiment's copy has what git tracked when it was queued. Anything else is the workspace's."""
+    path = Path(name).expanduser()
+    return path if path.exists() else HOME / path
+
+
+# Where `dvc exp run --temp` or `--queue` has put us, if anywhere, and the workspace that outlives that copy.
+COPY, HOME = _copy_and_home()
+
 PARAMS = Path("params.yaml")
 LOCK = Path("dvc.lock")
 PROFILES = Path("profiles")
 PIPELINE = Path("dvc.yaml")
 FLOW = Path("flows/retrain.py")
 ABLATION_FLOW = Path("flows/ablate.py")
-EXCLUDED = Path("excluded.txt")
+EXCLUDED = users_file("excluded.txt")
 DOCKER = Path("docker")
 FINGERPRINTS = Path(".fingerprints")
 RECORDED = Path("data/recorded")
@@ -26,6 +44,7 @@ DATA_CARD = Path("reports/data_card.md")
 PLOTS = Path("reports/plots")
 ROLLOUTS = PLOTS / "rollouts.jsonl"
 METRICS = Path("reports/metrics.json")
+SCORES = Path("reports/scores.json")
 BREAKDOWN = Path("reports/breakdown.csv")
 REPORT = Path("reports/index.html")
 ABLATION = Path("reports/ablation")
@@ -36,13 +55,13 @@ GATE = Path("reports/gate.json")
 STATE = Path(".state")
 RUN_ID = STATE / "run-id"
 RUN_LINK = STATE / "run-link"
-BACKLOG = STATE / "mlflow-backlog"
+BACKLOG = HOME / STATE / "mlflow-backlog"
 LAST_VERDICT = STATE / "last-verdict.json"
 RESUME = STATE / "resume"
 BEFORE_EXPERIMENT = STATE / "before-experiment"
 JOBS = STATE / "jobs"
-TEACHER_REPLIES = STATE / "teacher"
-SFT_ANSWERED = STATE / "sft-answered"
+TEACHER_REPLIES = HOME / STATE / "teacher"
+SFT_ANSWERED = HOME / STATE / "sft-answered"
 LOCKS = STATE / "locks"
 FLOW_LOCK = LOCKS / "flow"
 

@@ -13,6 +13,7 @@ from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import deciding_config
 from faithful_agent.core.store.files import write_bytes, write_json
 from faithful_agent.core.workspace.exclusions import read_exclusions
+from faithful_agent.core.workspace.experiment import experiment_name, keep_saves_at_home, with_home_sources
 from faithful_agent.core.workspace.fingerprints import code_fingerprint
 from faithful_agent.data.fingerprints import source_fingerprints
 from faithful_agent.engine.base_model import pin
@@ -24,10 +25,12 @@ def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
     fresh = params.fresh(exclusions)
     deepspeed = deciding_config(params.runtime.deepspeed)
     inputs: dict[str, dict[str, object]] = {
-        "ingest": {"sources": source_fingerprints(params.ingest, params.runtime, known_hashes)},
+        "ingest": {"sources": source_fingerprints(with_home_sources(params.ingest), params.runtime, known_hashes)},
         "perturb": {"excluded": sorted(exclusions)},
         "sft": {"deepspeed": deepspeed},
         "rft": {"fresh": fresh.model_dump(), "deepspeed": deepspeed},
+        # An experiment registers nothing, so the run that adopts it must judge it again.
+        "register": {"experiment": experiment_name() is not None},
     }
     model = pin(params.model)
     write_json(out / "base-model.json", {"name": model.name, "revision": model.revision})
@@ -36,6 +39,7 @@ def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
         write_json(out / f"{stage}.json", {**code, **inputs.get(stage, {})})
     # DVC tells a stage nothing about the run that it belongs to. This is no output, so dvc.lock stays as it is.
     write_bytes(run_id, f"{uuid.uuid4().hex}\n".encode())
+    keep_saves_at_home()
 
 
 def _plugins_by_stage(params: Params, fresh: Fresh) -> dict[str, list[dict[PluginKind, list[str]]]]:

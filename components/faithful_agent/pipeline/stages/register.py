@@ -15,6 +15,7 @@ from faithful_agent.core.store.predictions import NOT_ASKED
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.exclusions import read_exclusions
+from faithful_agent.core.workspace.experiment import experiment_name
 from faithful_agent.engine.checkpoint import settings_of, weights_of
 from faithful_agent.evaluate.gate import measurable, quality_checks, size_checks
 from faithful_agent.evaluate.omissions import omissions
@@ -64,8 +65,9 @@ def run(
 
     registry = Registry(tracked, settings.name)
     models_tried = count_tries(tracked, weights, steps)
-    version = registry.version_of(weights)
-    if passed and version is None:
+    experiment = experiment_name()
+    version = None if experiment else registry.version_of(weights)
+    if passed and version is None and not experiment:
         base = settings_of(checkpoint)
         origin = {"base_model": base.name, "base_revision": base.revision or "", **lineage(tracked)}
         with packaged(checkpoint) as model:
@@ -88,8 +90,11 @@ def run(
         tracked.deliver()  # promotion reads these files from the run that the version is about to name
         registry.record_verdict(version, passed)
 
-    outcome = f"The gate passed: {settings.name} version {version}" if passed else "The gate refused the RFT model"
+    title = f"experiment {experiment}" if experiment else f"{settings.name} version {version}"
+    outcome = f"The gate passed: {title}" if passed else "The gate refused the RFT model"
     notes = verdict_notes(verdict)
+    if experiment and passed:
+        notes.insert(0, f"An experiment is not registered. To adopt it: `dvc exp apply {experiment} && dvc repro`")
     if unasked := sum(answer.failure == NOT_ASKED for answer in results.predictions["base"].answers.values()):
         notes.append(
             f"The base model cannot write the answer format: it gave no action on {len(steps) - unasked} sampled "
@@ -105,7 +110,7 @@ def run(
     tracked.deliver()
     unexplained = [why for why in empty.values() if not any(why in cause.evidence for cause in advice)]
     notes = [*generated_note(steps), *unexplained, *notes]  # the page tells the first two by itself
-    print_summary(metrics, advice, f"{settings.name} version {version}", notes, tracked.address)
+    print_summary(metrics, advice, title, notes, tracked.address)
 
 
 def check_test_size(settings: Register, datasets: tuple[Path, ...]) -> None:

@@ -4,7 +4,6 @@ Passwords are masked in all of it, and in the sample of rollouts that RFT's run 
 """
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,9 +17,11 @@ from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_steps
-from faithful_agent.core.store.files import read_records, write_records, write_table
+from faithful_agent.core.store.files import read_records, write_json, write_records, write_table
 from faithful_agent.core.store.formats import Format
 from faithful_agent.core.store.predictions import read_predictions
+from faithful_agent.core.workspace import paths
+from faithful_agent.core.workspace.experiment import experiment_name
 from faithful_agent.evaluate.metrics import HEADLINE
 from faithful_agent.evaluate.protocols import is_right
 from faithful_agent.evaluate.report.masking import AS_RECORDED, Mask
@@ -36,7 +37,7 @@ def recipe_tags(params: Params) -> dict[str, str]:
     """DVC tells a stage the name of the experiment that it runs in, which for an ablation is variant and seed."""
     preset = params.rft.preset if params.rft.steps else "sft"
     return {
-        "variant": os.environ.get("DVC_EXP_NAME") or f"{preset}-{params.rft.seed}",
+        "variant": experiment_name() or f"{preset}-{params.rft.seed}",
         "preset": preset,
         "seed": str(params.rft.seed),
         "profile": params.profile,
@@ -55,6 +56,7 @@ def record_scores(
         if found.get(name) is not None
     }
     run.backlog.add_metrics(0, scores, run.parent_id)
+    write_json(paths.SCORES, {name: round(scores[name], 4) for name in HEADLINE if name in scores})
     steps, mask = {step.id: step for step in read_steps(*datasets, split="test", outline=True)}, Mask.of(datasets)
 
     def kept(answer: ParsedAnswer, step: Step, protocol: str) -> dict[str, Any] | None:
@@ -77,7 +79,7 @@ def record_verdict(run: StageRun, passed: bool, causes: Sequence[str], version: 
     tags = {
         "verdict": "passed" if passed else "refused",
         "causes": "; ".join(causes),
-        "version": str(version) if passed else "",
+        "version": str(version) if passed and version else "",
     }
     run.backlog.add_tags(tags, run.parent_id)
 

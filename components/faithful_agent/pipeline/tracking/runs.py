@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -72,7 +72,9 @@ def stage_run(
 
     `recipe` holds the parent's tags. They are no parameters, since `dvc repro --single-item` can change them in a run.
     """
-    client, attempt = connect(runtime), uuid.uuid4().hex
+    with chdir(paths.HOME):  # where a local MLflow has its database and its files
+        client = connect(runtime)
+    attempt = uuid.uuid4().hex
     pipeline_run = paths.RUN_ID.read_text().strip() if paths.RUN_ID.exists() else attempt
     logged = [Param(name, str(value)[:_LONGEST_PARAMETER]) for name, value in _flatten(parameters, ".")]
     tags = dict(recipe or {})
