@@ -4,6 +4,7 @@ from .core.agent import Answer as Answer
 from .core.agent import Observation as Observation
 from .core.dialect import register_dialect as register_dialect
 from .core.environment import register_environment as register_environment
+from .data.hierarchy import read_elements as read_elements
 from .data.recorder import Recorder as Recorder
 from .data.sources import register_reader as register_reader
 from .method.advantages import guae as guae

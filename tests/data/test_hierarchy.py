@@ -131,8 +131,8 @@ def test_an_ios_page_source_goes_from_points_to_pixels():
     assert screen.app == "Clock"
     assert screen.elements[1:] == (
         Element(Box(0, 80, 400, 680), scrollable=True),
-        Element(Box(20, 100, 380, 180), "Alarms", clickable=True),
-        Element(Box(300, 110, 360, 170), clickable=True),
+        Element(Box(20, 100, 380, 180), "Alarms", clickable=True, name="row_7", described=True),
+        Element(Box(300, 110, 360, 170), clickable=True, checked=True),
     )
 
 

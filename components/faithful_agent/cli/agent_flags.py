@@ -38,6 +38,7 @@ def _flags(
     max_pixels: Annotated[int | None, Option(min=1, help="Of a screenshot. [default: 1310720]")] = None,
     max_tokens: Annotated[int | None, Option(min=1, help="Of an answer. [default: 512]")] = None,
     screen_text: Annotated[bool, Option("--screen-text", help="Put what OCR reads into the prompt.")] = False,
+    elements: Annotated[bool, Option("--elements", help="List the screen's elements in the prompt.")] = False,
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="For an answer of a function or an endpoint. [default: 120]")
     ] = None,

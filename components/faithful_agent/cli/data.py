@@ -40,6 +40,7 @@ def steps(
     dialect: Annotated[
         str | None, typer.Option(metavar="NAME", help="Of sharegpt's prompts and answers; mobile_use unless given.")
     ] = None,
+    elements: Annotated[bool, typer.Option("--elements", help="List the elements in sharegpt's prompts.")] = False,
 ) -> None:
     """Print a stored dataset as a step log, or its training steps, traps and thoughts for another trainer."""
     from faithful_agent.core.errors import InputError
@@ -47,9 +48,9 @@ def steps(
     if form not in ("log", "sharegpt"):
         raise InputError(f"--format takes log or sharegpt, not {form!r}")
     if form == "sharegpt":
-        _print_sharegpt(folder, dialect)
-    elif dialect:
-        raise InputError("--dialect is for --format sharegpt")
+        _print_sharegpt(folder, dialect, elements)
+    elif dialect or elements:
+        raise InputError(f"{'--dialect' if dialect else '--elements'} is for --format sharegpt")
     else:
         _print_log(folder)
 
@@ -66,7 +67,7 @@ def _print_log(folder: Path) -> None:
         print_json(line | {"left_out": unused[step.id]} if step.id in unused else line)
 
 
-def _print_sharegpt(folder: Path, dialect: str | None) -> None:
+def _print_sharegpt(folder: Path, dialect: str | None, elements: bool) -> None:
     """With the prompts that `audit` sends to an endpoint, so that the trained model is audited as it was trained."""
     from faithful_agent.core.errors import InputError
     from faithful_agent.core.progress import say
@@ -76,7 +77,8 @@ def _print_sharegpt(folder: Path, dialect: str | None) -> None:
     from faithful_agent.data.sharegpt import sharegpt_rows
 
     ambient_params(paths.PARAMS)  # a workspace's plug-ins may bring the dialect
-    settings = validate_params({"model": FOREIGN_AGENT | ({"dialect": dialect} if dialect else {})}).model
+    chosen = {"dialect": dialect or FOREIGN_AGENT["dialect"], "elements": elements}
+    settings = validate_params({"model": FOREIGN_AGENT | chosen}).model
     count = 0
     for row in sharegpt_rows(*_with_thoughts(folder), Prompter.of(settings)):
         print_json(row)

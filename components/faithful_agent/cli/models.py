@@ -1,5 +1,6 @@
 """Commands on trained models."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -16,20 +17,34 @@ def act(
     model: Annotated[str, typer.Option(metavar="REF", help="A hub id, a folder, or models:/NAME@ALIAS.")],
     screenshot: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="A PNG, JPEG or WebP file.")],
     goal: Annotated[str, typer.Option(help="What the user wants done.")],
+    hierarchy: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="The screen's XML, for `model.elements`."),
+    ] = None,
     history: Annotated[str | None, typer.Option(help="The earlier actions, as a JSON list.")] = None,
     instruction: Annotated[str | None, typer.Option(help="This step in words, for a model trained so.")] = None,
     can_open: Annotated[bool, typer.Option("--open/--no-open", help="Whether `open` is on offer.")] = True,
 ) -> None:
     """Print one thought and action as JSON, in the screenshot's pixels."""
     from faithful_agent.core.agent import observe
+    from faithful_agent.core.progress import say
     from faithful_agent.core.settings.ingest import Limits
-    from faithful_agent.data.recording import read_screenshot
+    from faithful_agent.core.tree import given_elements
+    from faithful_agent.data.hierarchy import read_elements
+    from faithful_agent.data.recording import read_file, read_screenshot
     from faithful_agent.serving.agents import policy_agent
 
     content = read_screenshot(screenshot, Limits())
     with located(screenshot):
         question = observe(content, goal, history, instruction, can_open)
-    (answer,) = policy_agent(model).answer([question])
+    if hierarchy:
+        dump = read_file(hierarchy)
+        with located(hierarchy):
+            question = replace(question, elements=given_elements(read_elements(dump, content), question.size))
+    agent = policy_agent(model)
+    if hierarchy and not agent.policy.settings.elements:
+        say(f"warning: {model} was not trained with model.elements, so it is not shown the hierarchy")
+    (answer,) = agent.answer([question])
     print_json(answer.to_json())
 
 

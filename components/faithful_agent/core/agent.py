@@ -11,7 +11,7 @@ from faithful_agent.core import spellings
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.errors import InputError, located
-from faithful_agent.core.geometry import Box, Size
+from faithful_agent.core.geometry import Size
 from faithful_agent.core.identity import told
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element, Step
@@ -19,6 +19,7 @@ from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.screenshots import checked_size, encode
 from faithful_agent.core.store.text import parse_json
 from faithful_agent.core.text import storable
+from faithful_agent.core.tree import given_elements
 
 
 @dataclass(frozen=True)
@@ -67,26 +68,35 @@ class Question:
         return cls(step.screenshot, image, step.size, *told, step.listed)
 
     @classmethod
-    def from_user(cls, screenshot: bytes, goal: str, history: object, instruction: str | None, can_open: bool) -> Self:
-        """`history` is a list of a step log's actions, in pixels of this screenshot."""
+    def from_user(
+        cls,
+        screenshot: bytes,
+        goal: str,
+        history: object,
+        instruction: str | None,
+        can_open: bool,
+        elements: object = (),
+    ) -> Self:
+        """`history` and `elements` are lists as in a step log, in pixels of this screenshot."""
         if not goal.strip():
             raise InputError("the goal is empty")
         image = screenshots.decode(screenshot, Limits().image_megapixels)
         size = Size(*image.size)
         with located("history"):
             actions = _history(history, size)
-        return cls(screenshots.name_of(screenshot), lambda: image, size, goal, actions, instruction, can_open)
+        listed = given_elements(elements, size)
+        return cls(screenshots.name_of(screenshot), lambda: image, size, goal, actions, instruction, can_open, listed)
 
-    @property
-    def key(self) -> list[object]:
+    def key(self, reads_elements: bool) -> list[object]:
         """As JSON, all that an answer to our own prompts may depend on."""
-        return [*told(self.screenshot, self.goal, self.history, self.instruction), self.can_open]
+        listed = [element.to_json() for element in self.elements] if reads_elements else []
+        return [*told(self.screenshot, self.goal, self.history, self.instruction), self.can_open, *listed]
 
     @property
     def whole_key(self) -> list[object]:
         """As JSON, all that any answer may depend on."""
         earlier = [[each.screen and each.screen.name, each.app, each.label, each.text] for each in self.earlier]
-        return [*self.key, self.app, [element.to_json() for element in self.elements], earlier]
+        return [*self.key(reads_elements=False), self.app, [element.to_json() for element in self.elements], earlier]
 
     def each_earlier(self) -> tuple[Earlier, ...]:
         return self.earlier or (Earlier(),) * len(self.history)
@@ -137,9 +147,10 @@ class Answer:
     target: str = ""
 
 
-def question_of(seen: Observation) -> Question:
-    content = _bytes(seen.screenshot)
-    question = Question.from_user(content, seen.goal, (), seen.instruction, seen.can_open)
+def question_of(seen: Observation, reads_elements: bool = True) -> Question:
+    """Elements that nothing will read refuse no question."""
+    content, elements = _bytes(seen.screenshot), seen.elements if reads_elements else ()
+    question = Question.from_user(content, seen.goal, (), seen.instruction, seen.can_open, elements)
     actions, earlier = [], []
     for number, entry in enumerate(seen.history):
         with located(f"history[{number}]"):
@@ -152,7 +163,7 @@ def question_of(seen: Observation) -> Question:
             actions += [each.rescaled(size, question.size) for each in _history([entry["action"]], size)]
             earlier.append(Earlier.shown(_bytes(shown), size, text) if shown else Earlier(text=text))
     known = replace(question, history=tuple(actions), earlier=tuple(earlier), content=partial(bytes, content))
-    return replace(known, app=seen.app, elements=tuple(filter(None, map(_element, seen.elements))))
+    return replace(known, app=seen.app)
 
 
 def observation_of(question: Question) -> Observation:
@@ -210,15 +221,6 @@ def _history(listed: object, size: Size) -> tuple[Action, ...]:
     for action in actions:
         action.check_fits(size)
     return actions
-
-
-def _element(given: Any) -> Element | None:
-    """No model of ours reads the elements, so one that makes no sense is left out, and refuses no question."""
-    try:
-        box, flags = Box(*map(round, given["box"])), (bool(given.get(name)) for name in ("clickable", "scrollable"))
-        return Element(box, str(given.get("text") or ""), *flags)
-    except (LookupError, TypeError, ValueError, OverflowError):
-        return None
 
 
 def _bytes(screenshot: object) -> bytes:

@@ -24,6 +24,7 @@ class Element:
     checked: bool | None = None  # of a switch, a check box or a radio button; None for anything else
     selected: bool = False  # as the open tab is
     name: str = ""  # its resource id, without the package
+    described: bool = False  # its text is a description for screen readers, which the picture need not show
 
     def to_json(self) -> dict[str, Any]:
         """As in a step log. What only some elements have is left out of the others."""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 from xml.etree.ElementTree import ParseError
 
 from defusedxml import DefusedXmlException
@@ -15,8 +16,9 @@ from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element
+from faithful_agent.core.store.screenshots import checked_size
+from faithful_agent.core.tree import PasswordField, is_password_caption, names_a_password, on_screen
 from faithful_agent.data.frames import Scale, scale_to_screenshot, scaled
-from faithful_agent.data.passwords import PasswordField, names_a_password
 
 _START = re.compile(r"<(\?xml|!DOCTYPE|hierarchy|displays|node|AppiumAUT|XCUIElementType)")
 _NUMBERED_CHARACTERS = re.compile(r"(?:&#(?:\d{1,7}|x[0-9a-fA-F]{1,6});)+")
@@ -57,6 +59,15 @@ class _Node:
     @property
     def is_system(self) -> bool:
         return bool(_SYSTEM.search(self.app or ""))
+
+
+def read_elements(hierarchy: str | bytes, screenshot: bytes) -> list[dict[str, Any]]:
+    """The `elements` of a `uiautomator dump` or of Appium's page source, in pixels of the screenshot."""
+    if not isinstance(hierarchy, str | bytes) or not isinstance(screenshot, bytes | bytearray | memoryview):
+        raise InputError("give the hierarchy's XML itself, as str or bytes, and the bytes of the screenshot's file")
+    content, limits = hierarchy.encode(errors="replace") if isinstance(hierarchy, str) else hierarchy, Limits()
+    size = checked_size(bytes(screenshot), limits.image_megapixels)
+    return [element.to_json() for element in on_screen(read_hierarchy(content, size, limits).elements, size)]
 
 
 def read_hierarchy(content: bytes, size: Size, limits: Limits) -> Hierarchy:
@@ -142,12 +153,19 @@ def _android_node(attributes: dict[str, str]) -> _Node | None:
     bounds = _BOUNDS.fullmatch(attributes["bounds"].replace(" ", ""))
     if not bounds:
         raise InputError(f"the bounds {attributes['bounds']!r:.60} are not of the form [left,top][right,bottom]")
-    flags = {name for name, value in attributes.items() if value == "true"}
+    is_visible = "false" not in (attributes.get("visible-to-user"), attributes.get("displayed"))
+    return _Node(android_element(Box(*map(int, bounds.groups())), attributes), attributes.get("package"), is_visible)
+
+
+def android_element(box: Box, attributes: Mapping[str, Any]) -> Element:
+    """`attributes` go by a dump's names. A flag is set by True or "true"."""
+    flags = {name for name, value in attributes.items() if value in ("true", True)}
     is_secret, kind = is_password_field(attributes), attributes.get("class", "")
-    is_field = is_secret or bool(_FIELD.search(kind))
-    element = (PasswordField if is_secret else Element)(
-        Box(*map(int, bounds.groups())),
-        attributes.get("text") or attributes.get("content-desc") or attributes.get("hint") or "",
+    is_field = is_secret or "editable" in flags or bool(_FIELD.search(kind))
+    text = _label(is_secret, *map(attributes.get, ("text", "content-desc", "hint")))
+    return (PasswordField if is_secret else Element)(
+        box,
+        text,
         clickable="clickable" in flags,
         scrollable="scrollable" in flags,
         editable=is_field,
@@ -155,16 +173,19 @@ def _android_node(attributes: dict[str, str]) -> _Node | None:
         checked="checked" in flags if flags & {"checkable", "checked"} or _SWITCH.search(kind) else None,
         selected="selected" in flags,
         name=attributes.get("resource-id", "").rpartition("/")[2],
+        described=bool(text) and text not in (attributes.get("text"), attributes.get("hint")),
     )
-    is_visible = "false" not in (attributes.get("visible-to-user"), attributes.get("displayed"))
-    return _Node(element, attributes.get("package"), is_visible)
 
 
-def is_password_field(attributes: Mapping[str, str]) -> bool:
+def is_password_field(attributes: Mapping[str, Any]) -> bool:
     """Android marks a field only while it is masked, so its names count too."""
     names = (attributes.get("resource-id", "").rpartition("/")[2], *map(attributes.get, ("hint", "content-desc")))
     is_named = "EditText" in attributes.get("class", "") and any(map(names_a_password, filter(None, names)))
-    return attributes.get("password") == "true" or is_named
+    return attributes.get("password") in ("true", True) or is_named
+
+
+def _label(is_secret: bool, *texts: str | None) -> str:
+    return next((text for text in texts if text and (not is_secret or is_password_caption(text))), "")
 
 
 def _ios_node(tag: str, attributes: dict[str, str]) -> _Node:
@@ -177,17 +198,19 @@ def _ios_node(tag: str, attributes: dict[str, str]) -> _Node:
     if kind == "Application":
         return _Node(Element(box), attributes.get("name", "").strip() or attributes.get("bundleId"), is_visible=True)
     shows_value = kind in _IOS_FIELDS or kind == "StaticText"  # a switch's value is "0" or "1"
-    text = (shows_value and attributes.get("value")) or attributes.get("label") or attributes.get("placeholderValue")
-    clickable = kind in _IOS_CLICKABLE or kind in _IOS_FIELDS
-    made = PasswordField if kind == "SecureTextField" else Element
-    element = made(
+    value, label, name = map(attributes.get, ("value", "label", "name"))
+    clickable, is_secret = kind in _IOS_CLICKABLE or kind in _IOS_FIELDS, kind == "SecureTextField"
+    text = _label(is_secret, value if shows_value else None, label, attributes.get("placeholderValue"))
+    element = (PasswordField if is_secret else Element)(
         box,
-        text or "",
+        text,
         clickable,
         scrollable=kind in _IOS_SCROLLABLE,
         editable=kind in _IOS_FIELDS,
         focused=kind in _IOS_FIELDS and attributes.get("focused") == "true",
-        checked=attributes.get("value") == "1" if kind in ("Switch", "Toggle") else None,
+        checked=value == "1" if kind in ("Switch", "Toggle") else None,
         selected=attributes.get("selected") == "true",
+        name=name if name and name not in (value, label) else "",
+        described=bool(text) and not shows_value,
     )
     return _Node(element, None, attributes.get("visible") != "false")

@@ -31,6 +31,7 @@ class _Element(BaseModel):
     checked: bool | None = None
     selected: bool | None = None
     name: str | None = None
+    described: bool | None = None
     password: Any = None
 
 

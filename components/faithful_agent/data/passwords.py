@@ -1,27 +1,11 @@
 """Telling which text of an episode was typed into a password field."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from faithful_agent.core.elements import element_at, guess_target, labels_in
 from faithful_agent.core.geometry import Size
-from faithful_agent.core.steps import Element
+from faithful_agent.core.tree import PasswordField, names_a_password
 from faithful_agent.data.recording import RecordedStep
-
-_NAMES = re.compile(
-    r"pass[ _-]?(word|wort|wd|code|phrase)|pwd|(?<![a-z])(cvv|cvc|(?-i:PIN)|senha|hasło|şifre|parola)(?![a-z])"
-    r"|contraseña|mot de passe|kennwort|wachtwoord|lösenord|kata sandi|mật khẩu|пароль|密码|密碼|パスワード|暗証番号"
-    r"|비밀번호|كلمة (المرور|السر)|पासवर्ड|รหัสผ่าน|^[•●∙*]{3,}$",
-    re.IGNORECASE,
-)
-
-
-class PasswordField(Element):
-    """An element that its source marks as one. It is stored as any other."""
-
-
-def names_a_password(label: str) -> bool:
-    return bool(_NAMES.search(label))
 
 
 def typed_passwords(steps: Sequence[RecordedStep]) -> tuple[str, ...]:

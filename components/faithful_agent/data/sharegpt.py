@@ -22,7 +22,7 @@ def sharegpt_rows(
 ) -> Iterator[dict[str, object]]:
     """The steps that SFT trains on, which are those that have a thought. `thoughts` goes by step id."""
     screenshots, dialect = Screenshots(tuple(map(Path.resolve, datasets))), prompter.dialect
-    for step in read_steps(*datasets, split="train", outline=True):
+    for step in read_steps(*datasets, split="train"):
         if step.id not in thoughts:
             continue
         said = {

@@ -19,7 +19,7 @@ def load_agent(ref: str | PathLike[str]) -> Callable[[Observation], Answer]:
     agent, answering = policy_agent(fspath(ref)), Lock()
 
     def answer(observation: Observation) -> Answer:
-        question = question_of(observation)
+        question = question_of(observation, agent.policy.settings.elements)
         with answering:  # sampling swaps the model's layers while it runs
             (given,) = agent.answer([question])
         action = given.action.to_json() if given.action else None

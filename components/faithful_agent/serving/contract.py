@@ -45,9 +45,12 @@ class Contract:
         history: Sequence[Mapping[str, Any]] = (),
         instruction: str | None = None,
         can_open: bool = True,
+        *,
+        elements: Sequence[Mapping[str, Any]] = (),
     ) -> dict[str, Any]:
-        """The body of an OpenAI chat completion, less `model`. `history` is in pixels of this screenshot."""
-        question = Question.from_user(screenshot, goal, history, instruction, can_open)
+        """The body of an OpenAI chat completion, less `model`. Points and boxes are in pixels of this screenshot."""
+        listed = elements if self._terms["prompt"].get("elements") else ()
+        question = Question.from_user(screenshot, goal, history, instruction, can_open, listed)
         text = self._prompter.text(question)
         # A server would read a user's "<image>" as the token of that name.
         text = self._reserved.sub(lambda found: found[0][0] + _ZERO_WIDTH_SPACE + found[0][1:], text)

@@ -240,9 +240,10 @@ def stock_answers(
     for step in track(steps, "check the export"):
         screenshot = screenshots.path(step.screenshot).read_bytes()
         history = [action.to_json() for action in step.history]
-        messages = contract.request(screenshot, step.goal, history, step.instruction, step.can_open)["messages"]
+        listed = [element.to_json() for element in step.listed]
+        request = contract.request(screenshot, step.goal, history, step.instruction, step.can_open, elements=listed)
         inputs = processor.apply_chat_template(
-            messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+            request["messages"], add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
         ).to(model.device, model.dtype)
         start = inputs["input_ids"].shape[1]
         leaning = [partial(_lean, processor, start, preferred[step.id].text)] if preferred else []

@@ -40,6 +40,7 @@ _SIGNATURE = ModelSignature(
             ColSpec(AnyType(), "history", required=False),  # type: ignore[no-untyped-call]
             ColSpec("string", "instruction", required=False),
             ColSpec("boolean", "can_open", required=False),
+            ColSpec(AnyType(), "elements", required=False),  # type: ignore[no-untyped-call]
         ]
     ),
     Schema([ColSpec("string", "thought"), ColSpec("string", "action"), ColSpec("string", "text")]),
@@ -55,7 +56,7 @@ def packaged(checkpoint: Path) -> Iterator[dict[str, Any]]:
         if not is_whole(checkpoint) and (base := local_folder(base_of(checkpoint))):
             shutil.copytree(base, data / _CHECKPOINT / BUNDLED_BASE, ignore=shutil.ignore_patterns(".*"))
         settings, needed = settings_of(checkpoint), set(_NEEDED)
-        if settings.screen_text:
+        if settings.reads_text:
             needed.update(("onnxruntime", "rapidocr"))
         if plugin := carry(settings.dialect, data / _PLUGINS):
             parts = plugin["module"].split(".")  # importing a module imports the packages above it

@@ -27,7 +27,8 @@ class _Model:
 
     def predict(self, model_input: Any, params: object = None) -> Any:
         try:
-            questions = [_question(row) for row in model_input.to_dict("records")]
+            reads_elements = self.agent.policy.settings.elements
+            questions = [_question(row, reads_elements) for row in model_input.to_dict("records")]
             with _ANSWERING:
                 answers = self.agent.answer(questions)
         except InputError as error:  # MLflow's server answers this kind with 400
@@ -36,7 +37,7 @@ class _Model:
         return pd.DataFrame(rows, columns=["thought", "action", "text"], index=model_input.index)
 
 
-def _question(row: dict[str, Any]) -> Question:
+def _question(row: dict[str, Any], reads_elements: bool) -> Question:
     given = {name: value for name, value in row.items() if pd.isna(value) is not True}
     history = given.get("history", [])
     with located("history"):
@@ -44,10 +45,14 @@ def _question(row: dict[str, Any]) -> Question:
         if not isinstance(entries, list | tuple | np.ndarray):
             raise InputError('expected a list, such as [{"action": {"action": "open", "text": "Clock"}}]')
         history = list(map(_entry, entries))
+    elements = given.get("elements", ()) if reads_elements else ()
+    with located("elements"):
+        elements = parse_json(elements or "[]") if isinstance(elements, str) else elements
     seen = Observation(
         given.get("screenshot", b""),
         given.get("goal", ""),
         history=history,
+        elements=elements,
         instruction=given.get("instruction") or None,
         can_open=bool(given.get("can_open", True)),
     )

@@ -18,7 +18,7 @@ def scripted(then, thought="", asked=None):
 
     def answer(questions, title):
         if asked is not None:
-            asked.extend(question.key for question in questions)
+            asked.extend(question.key(reads_elements=True) for question in questions)
         is_outside = [not each.history or each.history[-1] in (BACK, HOME) for each in questions]
         return [
             ParsedAnswer("", "", opening) if outside else ParsedAnswer("", thought, then(question.history))

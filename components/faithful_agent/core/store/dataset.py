@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 _ROWS_PER_GROUP = 128
 _INTEGERS = pa.list_(pa.int32())
-_FLAGS = ("clickable", "scrollable", "editable", "focused", "checked", "selected")
+_FLAGS = ("clickable", "scrollable", "editable", "focused", "checked", "selected", "described")
 _ELEMENT = pa.struct({"box": _INTEGERS, "text": pa.string(), "name": pa.string(), **dict.fromkeys(_FLAGS, pa.bool_())})
 _ELEMENT_COLUMNS = ("elements", "tree")
 _SCHEMA = pa.schema(

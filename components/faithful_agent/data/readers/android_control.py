@@ -16,9 +16,8 @@ from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element, Split
 from faithful_agent.core.store.text import parse_json
 from faithful_agent.data import tfrecord
-from faithful_agent.data.hierarchy import Hierarchy
+from faithful_agent.data.hierarchy import Hierarchy, android_element
 from faithful_agent.data.listing import is_named_as_shard
-from faithful_agent.data.passwords import PasswordField
 from faithful_agent.data.recording import (
     Found,
     Origin,
@@ -32,6 +31,14 @@ from faithful_agent.data.recording import (
 from faithful_agent.data.tfrecord import Example, Forest
 
 _APP_WINDOW, _KEYBOARD_WINDOW, _SYSTEM_WINDOW = 1, 2, 3
+_TEXTS = {
+    "content-desc": "description",
+    "class": "class_name",
+    "resource-id": "resource_id",
+    "text": "text",
+    "hint": "hint",
+}
+_FLAGS = ("checkable", "checked", "clickable", "editable", "focused", "password", "scrollable", "selected")
 
 
 def is_shard(path: Path) -> bool:
@@ -145,15 +152,14 @@ def _screen(forest: bytes, limits: Limits) -> Hierarchy:
             elements = [element for element in elements if not element.box.mostly_in(_box(window.bounds))]
         if window.type == _APP_WINDOW and window.tree.nodes:
             package = _text(window.tree.nodes[0].package)
-        elements += [
-            (PasswordField if node.password else Element)(
-                _box(node.bounds), _text(node.text or node.description or node.hint), node.clickable, node.scrollable
-            )
-            for node in window.tree.nodes
-            if node.visible
-        ]
+        elements += [_element(node) for node in window.tree.nodes if node.visible]
     secret = any(node.password and node.focused for window in windows for node in window.tree.nodes)
     return Hierarchy(tuple(elements), package, secret=secret or None)
+
+
+def _element(node: Any) -> Element:
+    texts = {name: _text(getattr(node, field)) for name, field in _TEXTS.items()}
+    return android_element(_box(node.bounds), texts | {flag: getattr(node, flag) for flag in _FLAGS})
 
 
 def _box(bounds: Any) -> Box:

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.settings.ingest import Limits
-from faithful_agent.core.steps import Element
 from faithful_agent.core.store.text import parse_json
 from faithful_agent.data.frames import scaled
-from faithful_agent.data.hierarchy import Hierarchy
+from faithful_agent.data.hierarchy import Hierarchy, android_element
 from faithful_agent.data.recording import Found, Origin, Reader, read_at, read_file, register_format, validate
 from faithful_agent.data.screen_tasks import screen_recording
 
@@ -22,11 +21,19 @@ class _View(BaseModel):
 
     bounds: tuple[tuple[int, int], tuple[int, int]]
     text: str | None = None
-    content_description: str | None = None
+    content_description: str | None = Field(None, serialization_alias="content-desc")
+    resource_id: str | None = Field(None, serialization_alias="resource-id")
+    class_name: str | None = Field(None, alias="class")
     package: str | None = None
     visible: bool | None = True
     clickable: bool | None = None
     scrollable: bool | None = None
+    editable: bool | None = None
+    focused: bool | None = None
+    checkable: bool | None = None
+    checked: bool | None = None
+    selected: bool | None = None
+    is_password: bool | None = Field(None, serialization_alias="password")
 
 
 class _State(BaseModel):
@@ -60,11 +67,9 @@ def _hierarchy(path: Path, limits: Limits, size: Size) -> Hierarchy:
             raise InputError(f"the hierarchy is over the limit of {limits.hierarchy_nodes} nodes (ingest.limits)")
         scale = min(size) / min(state.width, state.height) if state.width and state.height else 1
         elements = tuple(
-            Element(
+            android_element(
                 scaled(Box(*view.bounds[0], *view.bounds[1]), (scale, scale)),
-                view.text or view.content_description or "",
-                bool(view.clickable),
-                bool(view.scrollable),
+                view.model_dump(by_alias=True, exclude_none=True),
             )
             for view in state.views
             if view.visible

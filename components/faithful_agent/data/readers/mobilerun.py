@@ -18,9 +18,9 @@ from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Point, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element
+from faithful_agent.core.tree import PasswordField, names_a_password
 from faithful_agent.data.frames import scaled
 from faithful_agent.data.mobilerun_turns import Deed, Done, Event, Model, Turn, reports_success, turns_of
-from faithful_agent.data.passwords import PasswordField, names_a_password
 from faithful_agent.data.recording import (
     Found,
     Origin,
@@ -42,6 +42,8 @@ _SECRET = "(a secret)"
 _GRID = 1000
 # A UI state has no flags for what can be tapped or scrolled, so the end of a class's name tells.
 _CLICKABLE = ("Button", "EditText", "Switch", "CheckBox", "Spinner", "Cell", "TextField")
+_FIELDS = ("EditText", "AutoCompleteTextView", "TextField", "SearchField")
+_CHECKED = {"isChecked=True": True, "isChecked=False": False}
 _SCROLLABLE = ("RecyclerView", "ListView", "GridView", "ScrollView", "ViewPager", "WebView")
 
 
@@ -223,11 +225,18 @@ def _element(node: _Node, box: Box) -> Element:
     """For want of a label, `text` holds the resource id or the class's full name."""
     is_label = node.text != node.resource_id and not node.text.endswith(f".{node.class_name}")
     clickable = bool(node.checked_state) or node.class_name.endswith(_CLICKABLE)
+    name = node.resource_id.rpartition("/")[2]
     is_password = node.class_name.endswith("SecureTextField") or (
-        node.class_name.endswith("EditText") and names_a_password(node.resource_id.rpartition("/")[2])
+        node.class_name.endswith("EditText") and names_a_password(name)
     )
     return (PasswordField if is_password else Element)(
-        box, node.text if is_label else "", clickable, node.class_name.endswith(_SCROLLABLE)
+        box,
+        node.text if is_label else "",
+        clickable,
+        scrollable=node.class_name.endswith(_SCROLLABLE),
+        editable=node.class_name.endswith(_FIELDS),
+        checked=_CHECKED.get(node.checked_state),
+        name=name,
     )
 
 

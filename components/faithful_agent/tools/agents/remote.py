@@ -67,9 +67,10 @@ class RowFormat:
                 "history": json.dumps([action.to_json() for action in seen.history]),
                 "instruction": seen.instruction or "",
                 "can_open": seen.can_open,
+                "elements": json.dumps([element.to_json() for element in seen.elements]),
             }
 
-        return seen.key, row
+        return seen.key(reads_elements=True), row  # the server does not tell whether its model reads them
 
     def read(self, reply: Reply, seen: Question) -> ParsedAnswer:
         return ParsedAnswer.from_json(json.loads(reply.text))

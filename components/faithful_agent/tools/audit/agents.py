@@ -127,22 +127,26 @@ def local(ref: str, prompting: dict[str, object], defaults: Model, runtime: Runt
                 raise InputError(f"{ref} is asked as it was trained, with {other[0]} {getattr(own, other[0])}")
             model: Model | Path = found
             identity: object = weights_of(found)
+            reads_elements = own.elements
         else:
             model = pin(defaults.model_copy(update={"name": found.name}))
-            identity = model.model_dump()
+            identity, reads_elements = model.model_dump(), model.elements
         who, memo = (
             [identity, code_fingerprint("faithful_agent.engine.loading", {"dialect": plugins.names("dialect")})],
             Memo(kept),
         )
         agent = cache(lambda: load_policy_agent(model, runtime, _BATCH))
 
+        def key(seen: Question) -> object:
+            return [who, seen.key(reads_elements)]
+
         def answer(questions: Sequence[Question], title: str) -> list[ParsedAnswer]:
-            new = sorted((o for o in questions if not memo.get([who, o.key])), key=lambda o: o.screenshot)
+            new = sorted((o for o in questions if not memo.get(key(o))), key=lambda o: o.screenshot)
             for start in track(range(0, len(new), _BATCH), title):
                 batch = new[start : start + _BATCH]
                 for seen, given in zip(batch, agent().answer(batch, title), strict=True):
-                    memo.put([who, seen.key], given.to_json())
-            return [ParsedAnswer.from_json(memo.get([who, seen.key])) for seen in questions]
+                    memo.put(key(seen), given.to_json())
+            return [ParsedAnswer.from_json(memo.get(key(seen))) for seen in questions]
 
         with if_out_of_memory("lower --max-pixels, or serve the model and audit it by --endpoint"):
             yield Agent(answer)

@@ -24,7 +24,7 @@ from faithful_agent.tools.audit import agents, memory
 from faithful_agent.tools.audit.doubts import Frame
 
 _FOR_ENDPOINTS = ("prompt", "history", "history_images", "request")
-_FOR_MODELS = ("max_pixels", "max_tokens", "screen_text")
+_FOR_MODELS = ("max_pixels", "max_tokens", "screen_text", "elements")
 _LONGEST_TIMEOUT = 10**6  # seconds
 _SET_ELSEWHERE = {
     "model": "use --model",
@@ -50,6 +50,7 @@ class AgentChoice:
     max_pixels: int | None = None
     max_tokens: int | None = None
     screen_text: bool = False
+    elements: bool = False
     timeout: float | None = None
     concurrency: int | None = None
     key_variable: str = "OPENAI_API_KEY"
@@ -71,8 +72,8 @@ class AgentChoice:
             raise InputError(f"--history takes words or turns, not {self.history!r}")
         if self.history_images is not None and self.history != "turns":
             raise InputError("--history-images is for --history turns")
-        if self.screen_text and (self.prompt or self.history):
-            raise InputError("--screen-text is for our own prompt, and goes with neither --prompt nor --history")
+        if self.prompt or self.history:
+            self._refuse(("screen_text", "elements"), "our own prompt, and goes with neither --prompt nor --history")
         if self.coordinates not in (None, "grid_1000", "pixels"):
             raise InputError(f"unknown frame {self.coordinates!r}; --coordinates takes grid_1000 or pixels")
         if self.coordinates and (not self._dialect.in_pixels or (self.coordinates == "pixels" and self._is_local)):
@@ -132,7 +133,7 @@ class AgentChoice:
 
     @property
     def _prompting(self) -> dict[str, object]:
-        given = {"dialect": self.dialect, "max_pixels": self.max_pixels, "screen_text": self.screen_text}
+        given = {name: getattr(self, name) for name in ("dialect", "max_pixels", "screen_text", "elements")}
         return {name: value for name, value in (given | {"max_answer_tokens": self.max_tokens}).items() if value}
 
     @cached_property

@@ -23,14 +23,13 @@ Verdicts = Mapping[str, Verdict]  # by step id
 
 
 def questions_of(steps: Sequence[Step], stored: Screenshots) -> dict[str, Question]:
-    """By step id. The elements are those that the trap left, and the earlier steps the recorded ones."""
+    """By step id. The elements are those that a phone would list, and the earlier steps the recorded ones."""
     recorded = {step.id: (step, _as_earlier(step, stored)) for step in steps if step.kind == "general"}
     return {
         step.id: replace(
             Question.of(step, stored),
             content=partial(_content, stored, step.screenshot),
             app=step.app,
-            elements=step.elements,
             earlier=_earlier(step, recorded),
         )
         for step in steps
@@ -41,7 +40,7 @@ def unseen(question: Question, blank: Step, blanks: Screenshots) -> Question:
     """The same with every screenshot blank, and no elements."""
     screen = Screenshot(blank.screenshot, blank.size, lambda: encode(blanks.image(blank.screenshot)))
     earlier = tuple(replace(each, screen=each.screen and screen) for each in question.earlier)
-    return replace(Question.of(blank, blanks), app=question.app, earlier=earlier)
+    return replace(Question.of(blank, blanks), elements=(), app=question.app, earlier=earlier)
 
 
 def _as_earlier(step: Step, stored: Screenshots) -> Earlier:
@@ -95,4 +94,4 @@ def counts(verdicts: Verdicts) -> dict[str, int]:
 
 def _judge(cache: Path, pair: tuple[Question, ParsedAnswer]) -> Verdict:
     question, answer = pair
-    return judge(question, answer, elements=question.elements, cache=cache)
+    return judge(question, answer, cache=cache)

@@ -131,7 +131,7 @@ def _taps(given: Sequence[RecordedStep], steps: Sequence[Step], stored: Screensh
         if not (tap := given[at].action.tap):
             continue
         answer = ParsedAnswer("", step.thought or "", step.action)
-        verdict = judge(questions[step.id], answer, elements=step.elements, cache=cache)
+        verdict = judge(questions[step.id], answer, cache=cache)
         faults: dict[Fault, str] = {}
         if verdict.stops:
             faults["looped" if verdict.outcome in _LOOPS else "blind"] = verdict.reason

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from os import PathLike
@@ -20,7 +20,6 @@ from faithful_agent.core.drawing import STILL, has_changed, has_changed_near
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.section import configured
-from faithful_agent.core.steps import Element
 from faithful_agent.core.syntax import plain_thought
 from faithful_agent.tools.guard.evidence import Said, look_at
 from faithful_agent.tools.guard.repeats import Trail
@@ -58,7 +57,6 @@ def judge(
     question: Question,
     answer: ParsedAnswer,
     *,
-    elements: Sequence[Element] = (),
     on_stop: OnStop = "back",
     cache: Path | None = None,
 ) -> Verdict:
@@ -70,7 +68,7 @@ def judge(
     elif action.is_off(question.size):
         outcome, reason = "off_screen", f"it is off the {question.size.width}x{question.size.height} screenshot"
     elif (since := trail.futile_since(action)) is None:
-        spot = action.tap and Spot(action.tap, question.image(), elements, cache)
+        spot = action.tap and Spot(action.tap, question.image(), question.elements, cache)
         outcome, reason = look_at(spot, _said(question, answer)) if spot else ("no_tap", "the action is no tap")
     elif trail.is_unchanged_since(since):
         outcome, reason = "repeat", "it was tried on this screen and changed nothing"
@@ -172,8 +170,6 @@ class Guard:
 
     def __call__(self, observation: Observation) -> Answer:
         question = question_of(observation)
-        if len(question.elements) < len(observation.elements):
-            raise InputError('each element is written as {"box": [left, top, right, bottom], "text": "OK"}')
         verdict = self._ask(observation, question)
         if self._on_stop == "retry" and verdict.stops and verdict.outcome != "stale":
             # Every kind of agent reads the goal.
@@ -191,7 +187,7 @@ class Guard:
         result = self._agent(observation)
         dialect = self._in_pixels(question.size) if self._in_pixels else self._dialect
         given = parsed(result, dialect, question.size, may_be_off_screen=True)
-        verdict = judge(question, given, elements=question.elements, on_stop=self._on_stop, cache=self._cache)
+        verdict = judge(question, given, on_stop=self._on_stop, cache=self._cache)
         if given.action is None and self._is_off_the_grid(result):
             reason = "its point is off the screen" + ("" if self._in_pixels else ", or in pixels and not on the grid")
             verdict = _ruled(Verdict("off_screen", reason, given), Trail(question), self._on_stop)

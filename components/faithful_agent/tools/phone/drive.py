@@ -12,6 +12,7 @@ from faithful_agent.core.device import CannotPerformError, Device, HiddenScreenE
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import one_line
+from faithful_agent.core.tree import on_screen
 from faithful_agent.data.recorder import Episode, Recorder
 from faithful_agent.tools.guard.verdict import OnStop, has_moved, judge
 from faithful_agent.tools.phone.screen import Snapshot, snapshot
@@ -61,7 +62,7 @@ class Drive:
 
     def _step(self, seen: Snapshot, episode: Episode) -> Action | None:
         """The action, if one was taken."""
-        elements = [element.to_json() for element in seen.hierarchy.elements if element.box.area]
+        elements = [element.to_json() for element in on_screen(seen.hierarchy.elements, seen.size)]
         observation = Observation(
             seen.screenshot, self.goal, history=tuple(self._history), app=seen.hierarchy.app, elements=elements
         )
@@ -103,7 +104,6 @@ class Drive:
         verdict = judge(
             question_of(observation),
             ParsedAnswer(said.text, said.thought, proposed, target=said.target),
-            elements=seen.hierarchy.elements,
             on_stop=self.on_stop,
             cache=self.cache,
         )
