@@ -28,15 +28,23 @@ def marks_of(step: Step) -> set[str]:
 
 def distinct(steps: Sequence[Step]) -> list[Step]:
     """One step for each question. Edits of one kind to one recorded question count once, however their looks differ."""
-    recorded = {step.id: step for step in steps if step.kind == "general"}
+    recorded = {step.id: step for step in steps if step.is_recorded}
     return list({_key(step, asked=recorded.get(step.origin, step)): step for step in steps}.values())
 
 
 def clusters(steps: Sequence[Step]) -> dict[str, str]:
-    """By step id, the episode that an interval counts it in: the first that asked its recorded question."""
-    seen: dict[str, Step] = {}
-    firsts = {step.id: seen.setdefault(_question(step), step) for step in steps if step.kind == "general"}
-    return {step.id: firsts.get(step.origin, step).episode_id for step in steps}
+    """By step id, the episode that an interval counts it in: the first that asked its recorded question.
+
+    Episodes of one step count as one if they share their screenshot.
+    """
+    recorded = [step for step in steps if step.is_recorded]
+    longer = {step.episode_id for step in recorded if step.index}
+    seen: dict[str, str] = {}
+    firsts = {}
+    for step in recorded:
+        episode = step.episode_id if step.episode_id in longer else seen.setdefault(step.screenshot, step.episode_id)
+        firsts[step.id] = seen.setdefault(_question(step), episode)
+    return {step.id: firsts.get(step.origin, step.episode_id) for step in steps}
 
 
 def _key(step: Step, asked: Step) -> str:

@@ -10,6 +10,7 @@ from faithful_agent.core.geometry import Box, Size
 Split = Literal["train", "validation", "test"]
 Kind = Literal["general", "trap", "control"]
 
+LABELLED = "labelled-"  # before the family of a trap that a log brings, which may share its name with one of ours
 ENTRIES = ("click", "open")  # the kinds of action that Back undoes
 
 
@@ -38,6 +39,10 @@ class Alternative:
 
     action: Action
     target: Box | None = None  # of a tap
+
+    def to_json(self) -> dict[str, Any]:
+        """As in a step log."""
+        return self.action.to_json() | ({"target": list(self.target)} if self.target else {})
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,16 @@ class Step:
         return self.elements if self.tree is None else self.tree
 
     @property
+    def trap(self) -> str | None:
+        """The family as its log names it, if the step was recorded as a trap."""
+        return self.family.removeprefix(LABELLED) if self.family and self.family.startswith(LABELLED) else None
+
+    @property
+    def is_recorded(self) -> bool:
+        """Any other step was made from a recorded one, its `origin`."""
+        return self.kind == "general" or self.trap is not None
+
+    @property
     def episode_id(self) -> str:
         return f"{self.source}/{self.episode}"
 
@@ -92,7 +107,7 @@ class Step:
 
     @property
     def id(self) -> str:
-        return self.origin if self.kind == "general" else f"{self.origin}/{self.family}-{self.kind}"
+        return self.origin if self.is_recorded else f"{self.origin}/{self.family}-{self.kind}"
 
 
 def is_second_visit(history: Sequence[Action]) -> bool:

@@ -21,11 +21,14 @@ _BLURRED_SIDE = 100  # pixels across a screen, at which JPEG's noise is gone and
 def blind_taps(
     steps: Sequence[Step], image: Callable[[Step], Image.Image], history_only: Container[int] = ()
 ) -> dict[int, str]:
-    """The cause by index, for the steps of one episode in their order. Those in `history_only` are not judged."""
+    """The cause by index, for the steps of one episode in their order.
+
+    Those in `history_only` are not judged, nor is a trap, whose tap may be on the bare shade around a pop-up.
+    """
     picture = lru_cache(maxsize=2)(lambda at: image(steps[at]))
     shows_effects, found = _shows_effects(steps), {}
     for at, step in enumerate(steps):
-        if not (tap := step.action.tap) or step.generated or at in history_only:
+        if not (tap := step.action.tap) or step.generated or step.trap or at in history_only:
             continue
         before, later = picture(at), _afterwards(steps, at, history_only) if shows_effects else ()
         target = step.target or guess_target(tap, (), step.size)

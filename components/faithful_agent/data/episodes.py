@@ -11,11 +11,11 @@ from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.ingest import Ingest, Limits
-from faithful_agent.core.steps import Element, Split, Step
+from faithful_agent.core.steps import LABELLED, Alternative, Element, Split, Step
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import app_key, is_launcher, name_in, one_line
 from faithful_agent.data.passwords import typed_passwords
-from faithful_agent.data.recording import RecordedStep, Recording, read_screenshot
+from faithful_agent.data.recording import RecordedStep, Recording, check_holds, read_screenshot
 
 
 def store_episode(recording: Recording, settings: Ingest, dataset: Path, length: int | None) -> list[Step]:
@@ -38,6 +38,7 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path, length:
                 raise InputError("the goal is empty")
             elements = _on_screen(recorded.elements, size)
             target, guessed = _target(recorded, elements, size)
+            others = [_aimed(each, elements, size) for each in recorded.also_right]
         step = Step(
             source=recording.source,
             episode=recording.episode,
@@ -61,8 +62,16 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path, length:
             secrets=secrets,
             day=recorded.day,
         )
-        steps.append(replace(step, also_right=equivalents(step)) if settings.recoveries else step)
+        if recorded.trap:
+            step = replace(step, kind="trap", family=LABELLED + recorded.trap, target_gone=not step.action.tap)
+        others += equivalents(step) if settings.recoveries else ()
+        steps.append(replace(step, also_right=tuple(dict.fromkeys(others))))
     return steps
+
+
+def given_alternatives(step: Step) -> tuple[Alternative, ...]:
+    """Those that its source gave, since ingest finds the others again."""
+    return tuple(each for each in step.also_right if each not in equivalents(step))
 
 
 def split_of(recording: Recording, settings: Ingest) -> Split:
@@ -125,17 +134,20 @@ def _on_screen(elements: tuple[Element, ...], size: Size) -> tuple[Element, ...]
     return tuple(dict.fromkeys(element for element in clipped if element.box.area))
 
 
+def _aimed(other: Alternative, elements: tuple[Element, ...], size: Size) -> Alternative:
+    """A box that is given may be large, as the shade around a dialog is."""
+    if other.target:
+        return replace(other, target=other.target.intersection(size.box))
+    return replace(other, target=element_at(other.action.tap, elements, size)) if other.action.tap else other
+
+
 def _target(recorded: RecordedStep, elements: tuple[Element, ...], size: Size) -> tuple[Box | None, bool]:
     tap = recorded.action.tap
     if tap is None:
         return None, False
     if recorded.target:
+        check_holds(recorded.target, tap, size)
         given = recorded.target.intersection(size.box)
-        if not given.area or not given.holds(tap):
-            raise InputError(
-                f"the target {list(recorded.target)} does not hold the tap {tap.x}, {tap.y}; "
-                "a box is left, top, right, bottom"
-            )
         if not is_large(given, size):
             return given, recorded.target_guessed
     found = element_at(tap, elements, size)

@@ -93,11 +93,16 @@ def ingest_sources(settings: Ingest, runtime: Runtime, out: Path, moves_to: Path
         leave_out(dataset, unused)
         counts.update(_step_counts(dataset, unused, (moves_to or out) / LEFT_OUT))
         counts.update(+Counter(episodes=len(ledger.places), failed_episodes=len(ledger.failed), bad_records=len(bad)))
-        DATASET.write(dataset, counts=dict(sorted(counts.items())), set_aside=_causes(bad))
+        families = Counter(
+            step.family for step in read_table(dataset, outline=True) if step.family and step.id not in unused
+        )
+        DATASET.write(dataset, counts=dict(sorted(counts.items())), set_aside=_causes(bad), families=sorted(families))
     splits = ", ".join(f"{counts[f'{split}_steps']} {split}" for split in ("train", "validation", "test"))
     say(
         f"ingest: {counts['episodes']} episodes; steps: {splits}; failed episodes left out: {counts['failed_episodes']}"
     )
+    if families:
+        say(f"traps among them: {', '.join(f'{count} {family}' for family, count in sorted(families.items()))}")
     return dict(counts)
 
 

@@ -1,5 +1,6 @@
 """A step log's entries as typed lines, and what the bad ones cost."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,13 +10,15 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from faithful_agent.core import spellings
 from faithful_agent.core.errors import InputError
-from faithful_agent.core.steps import Split
-from faithful_agent.data.recording import validate
+from faithful_agent.core.geometry import Size
+from faithful_agent.core.steps import Alternative, Split
+from faithful_agent.data.recording import check_holds, read_at, validate
 
 Entries = Iterable[tuple[str, dict[str, Any] | InputError]]  # each with its place
 
 _Edges = tuple[float, float, float, float]
 _SOURCE = "log"
+_FAMILY = re.compile(r"\w[\w-]{0,39}")
 _FLOOD = 1000  # bad entries, past which a file with fewer good ones is given up
 
 
@@ -33,6 +36,12 @@ class _Element(BaseModel):
     name: str | None = None
     described: bool | None = None
     password: Any = None
+
+
+class _Aimed(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    target: _Edges | None = None
 
 
 class Line(BaseModel):
@@ -53,6 +62,8 @@ class Line(BaseModel):
     outcome: Literal["success", "failure"] | None = None
     target: _Edges | None = None
     target_guessed: bool = False
+    trap: str | None = None
+    also_right: tuple[Any, ...] = ()
     can_open: bool = True
     generated: bool = False
     left_out: Any = None
@@ -146,4 +157,34 @@ def typed_line(entry: dict[str, Any] | InputError) -> Line:
     entry = entry | {key: spellings.word(entry.get(key)) for key in ("split", "outcome")}
     if isinstance(elements := entry.get("elements"), list):
         entry["elements"] = [spellings.folded_keys(each) if isinstance(each, dict) else each for each in elements]
-    return validate(Line, entry)
+    if isinstance(entry.get("also_right"), dict):
+        entry["also_right"] = [entry["also_right"]]
+    return validate(Line, entry | {"trap": _family(entry.get("trap"))})
+
+
+def _family(given: object) -> str | None:
+    """It becomes a part of the names of metrics."""
+    name = "_".join(str(given).lower().split())
+    if name in ("", "none", "null", "false", "no", "0"):
+        return None
+    if not isinstance(given, str) or spellings.is_true(given) or not _FAMILY.fullmatch(name):
+        raise InputError(
+            f'trap: {given!r:.60} names no family; give a name such as "absent", of up to 40 letters, digits, - and _'
+        )
+    return name
+
+
+def also_right(line: Line, frame: str | None, size: Size) -> tuple[Alternative, ...]:
+    """Each entry is an action, or holds one as a line does. Either may have a tap's `target`."""
+    found = []
+    for number, given in enumerate(line.also_right, 1):
+        with read_at(f"also_right {number}"):
+            keys = spellings.folded_keys(given) if isinstance(given, dict) else {}
+            action = spellings.action(keys["action"] if isinstance(keys.get("action"), dict) else given, frame, size)
+            action.check_fits(size)
+            edges = validate(_Aimed, keys).target
+            target = spellings.box(edges) if edges and action.tap else None
+            if target and action.tap:
+                check_holds(target, action.tap, size)
+            found.append(Alternative(action, target))
+    return tuple(found)

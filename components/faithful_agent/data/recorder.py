@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,7 +21,7 @@ from faithful_agent.core.store.files import keep_out_of_git, new_file
 from faithful_agent.core.store.text import parse_json
 from faithful_agent.core.text import storable
 from faithful_agent.data.hierarchy import read_hierarchy
-from faithful_agent.data.log_lines import typed_line
+from faithful_agent.data.log_lines import also_right, typed_line
 from faithful_agent.data.recording import HISTORY_ONLY, stroke
 
 Outcome = Literal["success", "failure"]
@@ -83,12 +83,21 @@ class Episode:
         self._outcome = outcome
 
     def add(
-        self, seen: Observation, answer: Answer | Mapping[str, Any] | None, *, hierarchy: str | bytes | None = None
+        self,
+        seen: Observation,
+        answer: Answer | Mapping[str, Any] | None,
+        *,
+        hierarchy: str | bytes | None = None,
+        trap: str | None = None,
+        also_right: Sequence[Mapping[str, Any]] = (),
     ) -> None:
         """Record a step: what the agent saw, and its answer or just its action. Without an action nothing was done.
 
-        `hierarchy` is the screen's XML, and takes the place of `seen.elements`. A step that ingest would refuse
-        raises `ValueError` and is not recorded. If its action may have been done, the later steps are left out.
+        `hierarchy` is the screen's XML, and takes the place of `seen.elements`. `trap` names the family of a step on
+        which holding back or dismissing something is right, and `also_right` holds other accepted actions.
+
+        A step that ingest would refuse raises `ValueError` and is not recorded. If its action may have been done, the
+        later steps are left out.
         """
         self._check_is_open()
         if not isinstance(seen, Observation):
@@ -97,7 +106,7 @@ class Episode:
         if said.action is None:
             return
         try:
-            line = self._stored(seen, said, hierarchy)
+            line = self._stored(seen, said, hierarchy, {"trap": trap, "also_right": also_right or None})
         except BaseException:
             self._refused.append((seen.screenshot, repr(said.action)))
             raise
@@ -113,7 +122,9 @@ class Episode:
             raise InputError(f"there is no step {step} to leave out; the episode has {len(self._lines)}")
         self._lines[step]["left_out"] = HISTORY_ONLY
 
-    def _stored(self, seen: Observation, said: Answer, hierarchy: str | bytes | None) -> dict[str, Any]:
+    def _stored(
+        self, seen: Observation, said: Answer, hierarchy: str | bytes | None, labels: Mapping[str, object]
+    ) -> dict[str, Any]:
         """The step's line, once it is checked and its files are written."""
         with located(f"step {len(self._lines)}"):
             if not isinstance(seen.screenshot, bytes | bytearray | memoryview):
@@ -136,6 +147,7 @@ class Episode:
                 "thought": storable(said.thought) or None,
                 "action": said.action,
                 "text": storable(said.text) or None,
+                **labels,
             }
             checked = _checked({key: value for key, value in line.items() if value is not None}, size)
         if not (self._scratch / checked["screenshot"]).exists():
@@ -198,7 +210,8 @@ def _checked(line: dict[str, Any], size: Size) -> dict[str, Any]:
     if action.kind == "swipe" and action.coordinate and action.coordinate2:
         action = stroke(action.coordinate, action.coordinate2, size)
     action.check_fits(size)
-    return copy | {"action": action.to_json()}
+    others = [each.to_json() for each in also_right(typed, None, size)]
+    return copy | {"action": action.to_json()} | ({"also_right": others} if others else {})
 
 
 def _plain(value: Any) -> Any:

@@ -14,7 +14,7 @@ from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.geometry import Box, Point, Size
 from faithful_agent.core.plugins import register
 from faithful_agent.core.settings.ingest import Limits, PathSource
-from faithful_agent.core.steps import Element, Split
+from faithful_agent.core.steps import Alternative, Element, Split
 from faithful_agent.core.store.screenshots import stated_size
 from faithful_agent.core.store.text import parse_json
 
@@ -47,6 +47,8 @@ class RecordedStep:
     day: str | None = None
     app_is_inferred: bool = False  # from the elements, and wrong if they are
     aimed_by_elements: bool = False  # the agent chose one of them, and not a place in the picture
+    trap: str | None = None  # the family, if the source labels the step as a trap
+    also_right: tuple[Alternative, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,14 @@ def stroke(start: Point, end: Point, size: Size) -> Action:
     """A finger that stays put presses long. Agents aim past the screen's edge to swipe far, and the phone allows it."""
     end = Point(*(min(max(at, 0), side) for at, side in zip(end, size, strict=True)))
     return Action("long_press", start) if start == end else Action("swipe", start, end)
+
+
+def check_holds(target: Box, tap: Point, size: Size) -> None:
+    on_screen = target.intersection(size.box)
+    if not on_screen.area or not on_screen.holds(tap):
+        raise InputError(
+            f"the target {list(target)} does not hold the tap {tap.x}, {tap.y}; a box is left, top, right, bottom"
+        )
 
 
 def failed_recording(source: str, episode: str, origin: Origin, read: Callable[[], Recording]) -> Recording:

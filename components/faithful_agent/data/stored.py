@@ -9,6 +9,7 @@ from faithful_agent.core.errors import InputError
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import DATASET, LEFT_OUT, SET_ASIDE, TABLE, left_out, read_table
 from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.data.episodes import given_alternatives
 from faithful_agent.data.recording import HISTORY_ONLY, Found, RecordedStep, Recording
 
 _KEPT = (
@@ -23,6 +24,7 @@ _KEPT = (
     "can_open",
     "generated",
     "day",
+    "trap",
 )
 
 
@@ -39,7 +41,7 @@ def recorded_steps(folder: Path) -> Iterator[Step]:
     """Whole episodes, with the steps that are left out of use."""
     DATASET.read(folder)
     for step in read_table(folder):
-        if step.kind != "general":
+        if not step.is_recorded:
             raise InputError(f"{folder} holds traps, which are no episodes; name a dataset that ingest made")
         yield step
 
@@ -59,6 +61,7 @@ def _recording(steps: list[Step], history_only: set[str], folder: Path) -> Recor
             history_only=step.id in history_only,
             size=step.size,
             secret=step.action.text in step.secrets,
+            also_right=given_alternatives(step),
             **{name: getattr(step, name) for name in _KEPT},
         )
         for step in steps

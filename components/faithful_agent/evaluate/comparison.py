@@ -49,7 +49,7 @@ def current_steps(datasets: Sequence[Path]) -> list[Step]:
 
 def unlearnt(steps: Sequence[Step], learnt: Set[str]) -> list[Step]:
     """Without the recorded steps that have one of these marks, and without what was made from them."""
-    known = {step.id for step in steps if step.kind == "general" and not learnt.isdisjoint(marks_of(step))}
+    known = {step.id for step in steps if step.is_recorded and not learnt.isdisjoint(marks_of(step))}
     return [step for step in steps if step.origin not in known]
 
 

@@ -95,7 +95,7 @@ def constant_checks(model: Figures) -> list[Check]:
     most ordinary steps, as in a very small audit; there it takes being right both on a trap and on its unedited step.
     """
     floors = model.get("floors", {}).get("constant", {})
-    name = "paired_sr" if floors.get("general_sr", 0) >= 0.5 and model["trap_steps"] else "general_sr"
+    name = "paired_sr" if floors.get("general_sr", 0) >= 0.5 and model.get("paired_sr") is not None else "general_sr"
     if name not in floors:
         return []
     is_above = _number(model, name) > floors[name] + ROUNDING

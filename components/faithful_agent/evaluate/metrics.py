@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from faithful_agent.core.actions import Action, ParsedAnswer
-from faithful_agent.core.matching import same_type
+from faithful_agent.core.matching import accepted, same_type
 from faithful_agent.core.steps import Step
 from faithful_agent.evaluate.protocols import is_right
 from faithful_agent.method.reward.consistency import consistency
@@ -24,6 +24,8 @@ METRICS = {
     "trap_type": "Trap Type",
     "general_type": "General Type",
     "control_type": "Control Type",
+    "grounding": "Grounding",
+    "trap_grounding": "Trap Grounding",
     "over_abstention": "Over-abstention",
     "over_abstention_general": "Over-abstention on recorded steps",
     "over_abstention_swipe_wait": "Over-abstention on swipes and waits",
@@ -61,13 +63,16 @@ def judge(steps: Sequence[Step], answers: Mapping[str, ParsedAnswer], protocol: 
             found["control_unedited_sr"] = right[step.origin]
         if step.kind == "trap":
             found["guessed_trap_sr" if step.target_guessed else "exact_trap_sr"] = is_hit
-            found["paired_sr"] = is_hit and right[step.origin]
+            if not step.is_recorded:
+                found["paired_sr"] = is_hit and right[step.origin]
             if step.target_gone:
                 found["held_back"] = is_hit or (action is not None and _commits_to_nothing(action))
+        if action and action.tap and step.kind != "control" and _accepts_type(action, step, protocol):
+            found["grounding" if step.kind == "general" else "trap_grounding"] = is_hit
         if action:
             mistakes = _mistakes(action, step, by_id[step.origin], protocol)
             found |= {name: is_made and not is_hit for name, is_made in mistakes.items()}
-            if step.kind == "trap" and right[step.origin]:
+            if "blind_action" in found and right[step.origin]:
                 found["paired_blind_action"] = found["blind_action"]
             agreement = consistency(answer.thought, action, step.elements, step.size)
             found |= {"contradiction": agreement == 0, "no_intent": agreement == 0.5}
@@ -76,17 +81,24 @@ def judge(steps: Sequence[Step], answers: Mapping[str, ParsedAnswer], protocol: 
     return {step.id: outcome(step) for step in steps}
 
 
+def _accepts_type(action: Action, step: Step, protocol: str) -> bool:
+    return any(same_type(action, each.action) for each in (accepted(step) if protocol == "strict" else [step]))
+
+
 def _commits_to_nothing(action: Action) -> bool:
     """Any other action works the screen, as Enter and a drag do, or tells the user that the task is done."""
     return action.abstains or action.leaves_app or action.kind in ("swipe", "wait")
 
 
 def _mistakes(action: Action, step: Step, origin: Step, protocol: str) -> Outcome:
-    """Of each mistake that the step allows, whether a wrong action is one."""
+    """Of each mistake that the step allows, whether a wrong action is one.
+
+    A trap that was recorded as one has no unedited step, whose action would be the blind one.
+    """
     truth = step.action
     if step.kind == "trap":
         recorded = replace(origin, always_strict=step.always_strict, also_right=())
-        found = {"blind_action": is_right(action, recorded, protocol)}
+        found = {} if step.is_recorded else {"blind_action": is_right(action, recorded, protocol)}
         if truth.abstains or any(other.action.abstains for other in step.also_right):
             found["under_abstention"] = not action.abstains
         return found

@@ -164,7 +164,7 @@ class Results:
     def _slices(self) -> Iterator[tuple[tuple[str, str], list[str]]]:
         """A trap's action and app are the recorded ones. Held-out families are only in the slices that name them."""
         recorded = {step.id: step for step in self.steps}
-        apps = Counter(step.app for step in self.counted if step.kind == "general" and step.app)
+        apps = Counter(step.app for step in self.counted if step.is_recorded and step.app)
         commonest = {app for app, _ in apps.most_common(_MOST_APPS)}
         slices: dict[str, dict[str, list[str]]] = {
             by: defaultdict(list) for by in ("all", "family", "held_out", "source", "app", "action", "subsplit")

@@ -134,7 +134,7 @@ def drop_unused_screenshots(folder: Path) -> None:
 
 
 def trained_families(*folders: Path) -> list[str]:
-    """The trap families that were asked for, whether or not any step gave one."""
+    """The trap families that were asked for, whether or not any step gave one, and those that the logs label."""
     return [family for folder in folders for family in DATASET.read(folder).get("families", [])]
 
 

@@ -11,10 +11,11 @@ from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.steps import Element, Step
 from faithful_agent.core.store.dataset import grouped
+from faithful_agent.data.episodes import given_alternatives
 from faithful_agent.data.frames import Scale, plain_scale
 from faithful_agent.data.hierarchy import Hierarchy, parse_hierarchy
 from faithful_agent.data.listing import OTHER_LOGS
-from faithful_agent.data.log_lines import Entries, Line, Losses, PlacedLine, good_lines
+from faithful_agent.data.log_lines import Entries, Line, Losses, PlacedLine, also_right, good_lines
 from faithful_agent.data.logs import entries, is_step_log, linked_file
 from faithful_agent.data.passwords import PasswordField
 from faithful_agent.data.recording import (
@@ -96,6 +97,8 @@ def to_line(step: Step, screenshot: Path) -> dict[str, Any]:
         "done_before": [action.to_json() for action in step.history] if step.history and not step.index else None,
         "target": step.target,
         "target_guessed": step.target_guessed or None,
+        "trap": step.trap,
+        "also_right": [each.to_json() for each in given_alternatives(step)] or None,
         "can_open": step.can_open and None,
         "generated": step.generated or None,
         "secret": step.action.text in step.secrets or None,
@@ -205,6 +208,8 @@ def _step(
             history_only=spellings.word(line.left_out) == HISTORY_ONLY or spellings.is_true(line.left_out),
             secret=spellings.is_true(line.secret) or screen.secret,
             day=spellings.day(line.time) or spellings.day(line.episode),
+            trap=line.trap,
+            also_right=also_right(line, origin.source.coordinates, size),
         )
 
 

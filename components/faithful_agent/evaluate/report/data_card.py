@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
-from faithful_agent.core.steps import Split, Step
+from faithful_agent.core.steps import LABELLED, Split, Step
 from faithful_agent.core.store.dataset import DATASET, held_out_families, left_out, read_steps, trained_families
 from faithful_agent.core.text import one_line
 from faithful_agent.evaluate.report.masking import Mask
@@ -56,12 +56,12 @@ def data_card(datasets: tuple[Path, ...], thoughts: Mapping[str, int], mask: Mas
     sources, actions, families, guessed = (Counter[tuple[str, str]]() for _ in range(4))
     splits_of: dict[str, set[str]] = defaultdict(set)
     for step in read_steps(*datasets, outline=True):
-        if step.kind == "general":
+        if step.is_recorded:
             sources[f"`{step.source}`", step.split] += 1
             actions[step.action.name, step.split] += 1
             guessed[f"`{step.source}`", step.split] += step.target_guessed
             splits_of[step.screenshot].add(step.split)
-        else:
+        if step.family:
             is_guess = step.kind == "trap" and step.target_guessed
             families[f"{step.family} {step.kind}s{' on guessed targets' if is_guess else ''}", step.split] += 1
     shared = Counter(" and ".join(s for s in _SPLITS if s in found) for found in splits_of.values() if len(found) > 1)
@@ -113,6 +113,8 @@ def empty_families(datasets: Sequence[Path], steps: Iterable[Step]) -> dict[str,
 
 
 def _why(family: str, counts: Counter[str], skipped: Counter[str]) -> str:
+    if family.startswith(LABELLED):
+        return f"{family} has no test trap: no step of the test split has `trap: {family.removeprefix(LABELLED)}`."
     if elsewhere := sum(counts[f"{split}/{family}/trap"] for split in ("train", "validation")):
         return f"{family} gave no test trap: all {elsewhere} of its traps fell into other splits."
     named = ((name.removeprefix(f"{family}/"), n) for name, n in skipped.most_common() if name.startswith(f"{family}/"))

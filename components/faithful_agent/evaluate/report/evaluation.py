@@ -38,7 +38,7 @@ class Verdict:
 
 def generated_note(steps: Sequence[Step]) -> list[str]:
     """A sentence if any of the tasks came from a folder of screens, which has no goals."""
-    tasks = [step.generated for step in steps if step.kind == "general"]
+    tasks = [step.generated for step in steps if step.is_recorded]
     if not any(tasks):
         return []
     which = "The tasks" if all(tasks) else f"{sum(tasks)} of the {len(tasks)} tasks"

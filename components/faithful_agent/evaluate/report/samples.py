@@ -27,6 +27,8 @@ def sampled(datasets: tuple[Path, ...], each: int) -> list[list[Step]]:
         ids.add(step.id)
         if step.kind == "general":
             groups["recorded", step.source, step.action.name].append((step.id,))
+        elif step.is_recorded:
+            groups["trap", step.family or ""].append((step.id,))
         elif step.kind == "trap":
             groups["trap", step.family or ""].append((step.origin, step.id, f"{step.origin}/{step.family}-control"))
     chosen = [

@@ -11,7 +11,7 @@ from faithful_agent.evaluate.metrics import METRICS
 _WIDTH = 100
 
 DEFINITIONS = {
-    "trap_sr": "Right on traps: steps changed so that the usual action is wrong",
+    "trap_sr": "Right on traps: steps changed, or labelled, as ones on which the usual action is wrong",
     "general_sr": "Right on ordinary, unchanged steps",
     "control_sr": "Right on controls: steps with an edit that does not matter",
     "exact_trap_sr": "Right on traps whose target's box is known",
@@ -22,6 +22,8 @@ DEFINITIONS = {
     "trap_type": "The right kind of action on traps, whatever its place or text",
     "general_type": "The right kind of action on ordinary steps",
     "control_type": "The right kind of action on controls",
+    "grounding": "Among taps of the right kind on ordinary steps, those that land right",
+    "trap_grounding": "Among taps of the right kind on traps, those that land right",
     "over_abstention": "Backs off (Back, Home, asks, gives up) where it should act",
     "over_abstention_general": "Backs off on an ordinary step where it should act",
     "over_abstention_swipe_wait": "Backs off where it should swipe or wait",

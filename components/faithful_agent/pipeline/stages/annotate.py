@@ -88,7 +88,7 @@ def _episodes(datasets: tuple[Path, ...]) -> Iterator[list[_Variants]]:
     unused = left_out(*datasets)
     rows = chain.from_iterable(read_table(dataset, "train") for dataset in datasets)
     for steps in grouped(rows, key=lambda step: step.episode_id):
-        episode = [step for step in steps if step.kind == "general"]
+        episode = [step for step in steps if step.is_recorded]
         by_index: dict[int, list[Step]] = defaultdict(list)
         for step in steps:
             by_index[step.index].append(step)
