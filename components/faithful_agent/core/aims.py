@@ -7,7 +7,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from faithful_agent.core.intents import QUOTED, Intent, Plan, claimed_labels, masked, plans
+from faithful_agent.core.claims import citation, claimed_labels
+from faithful_agent.core.intents import QUOTED, Intent, Plan, masked, plans
 
 # What the screen is to show there: the name itself, a drawing, perhaps other words than the name, or nothing.
 Kind = Literal["label", "icon", "field", "place"]
@@ -221,7 +222,10 @@ def _is_name(text: str) -> bool:
 
 
 def _introduced(thought: str, plan: Plan, intent: Intent) -> Aim:
-    """What "it" stands for."""
+    """What "it" stands for. A listed label may be an icon's description, or the words of a resource id."""
+    if cited := citation(thought):
+        name = re.sub(r" \([a-z]+\)$", "", cited.caption)
+        return Aim(cited.caption, (name,) if _is_name(name) else (), "icon", "sure", is_quoted=True)
     if claimed := next(claimed_labels(plan.sentence.strip()), None):
         name = claimed[1:-1] if QUOTED.fullmatch(claimed) else claimed
         return Aim(claimed, (name,), "label", "sure", is_quoted=True) if _is_name(name) else Aim(claimed, (), "icon")

@@ -1,11 +1,8 @@
-"""Reading a thought, in English and Chinese: what the agent will do, and which labels it says are on the screen."""
+"""Reading a thought, in English and Chinese: what the agent will do."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-
-from faithful_agent.core.steps import Element
-from faithful_agent.core.text import fold
 
 
 @dataclass(frozen=True)
@@ -134,20 +131,6 @@ _LATER_ITEM = re.compile(r"(?:\n|[.!] ) *(?:[Ss]tep )?[2-9]\. \Z")  # before a s
 _WISH = re.compile(r"\b(?:(?:need|have|want|going)\s+to|let\s+me|let['’]s|should|must|will)\b|['’]ll\b|需要|要", re.I)
 _TO_ANOTHER_APP = re.compile(r"\b(?:open|launch)\s+(?:\w+\s+){1,3}app\b|home\b", re.IGNORECASE)
 
-# How a thought says that a label is on the screen.
-_PLACE = r"(?: \d\d){1,2}"  # as a template thought gives it
-_START = r"(?:^|(?<=[.!?] ))"
-_NO_LABEL = r"(?!(?:The|A|An|It|This|That|What|No|Nothing|None|Neither|Everything|Something|My|Its|If|But|Now|Here)\b)"
-# Unquoted, "Keyboard is visible" may describe the screen, and name no label.
-_IS_THERE = re.compile(
-    rf"{_START}(?:The )?({QUOTED.pattern})(?: (?:button|tab|row|option|label|item))?(?:{_PLACE})?"
-    r" is (?:there|visible|shown|on the screen)\b"
-    rf"|{_START}{_NO_LABEL}([A-Z][\w'&-]*(?: [A-Z][\w'&-]*){{0,5}}|[\w '&-]{{1,40}}?(?={_PLACE} is))"
-    rf"(?:{_PLACE})? is there\b"
-)
-_ITEM = re.compile(rf" ({QUOTED.pattern}|[^.\"]{{1,40}}?){_PLACE}(?=[ .])")
-_READ_OUT = re.compile(rf"{_START}I see(?= )")
-
 
 def masked(text: str) -> str:
     """Quotations are labels, never verbs. Blanking them keeps every offset."""
@@ -222,24 +205,3 @@ def _is_alternative(between: str, verb: str, after: str) -> bool:
 
 def _is_listed(between: str) -> bool:
     return bool(_LISTED.search(between)) and not _PURPOSE.search(between) and not _LATER.search(between)
-
-
-def claimed_labels(thought: str) -> Iterator[str]:
-    """By "Save is there", and in a read-out such as "I see Save 18 Open 31"."""
-    yield from (found[1] or found[2] for found in _IS_THERE.finditer(thought))
-    for read_out in _READ_OUT.finditer(thought):
-        items, end = [], read_out.end()
-        while item := _ITEM.match(thought, end):
-            items.append(item[1])
-            end = item.end()
-        if thought.startswith(".", end):
-            yield from (item for item in items if not item.islower())  # "gap" and "patch" are no labels
-
-
-def any_absent(labels: Sequence[str], elements: Sequence[Element]) -> bool:
-    """A label may be a part of an element's text, or hold one. Where no text is known, none is absent."""
-    shown = {f" {fold(element.text)} " for element in elements if element.text} if labels else set()
-    named = {f" {fold(label)} " for label in labels}
-    return bool(shown) and not all(
-        any(label in text or (len(text) > 4 and text in label) for text in shown) for label in named
-    )

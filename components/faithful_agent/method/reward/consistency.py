@@ -5,12 +5,15 @@ from collections.abc import Sequence
 
 from faithful_agent.core.actions import HOME, Action
 from faithful_agent.core.aims import aim_of
-from faithful_agent.core.elements import element_at, labels_in
-from faithful_agent.core.geometry import Point, Size
-from faithful_agent.core.intents import QUOTED, Intent, Plan, any_absent, claimed_labels, plans
+from faithful_agent.core.claims import Citation, any_absent, citation, claimed_labels, missed_labels
+from faithful_agent.core.elements import element_at, has_hierarchy, in_plain_view, labels_in
+from faithful_agent.core.geometry import Point, Size, square
+from faithful_agent.core.intents import QUOTED, Intent, Plan, plans
+from faithful_agent.core.listing import caption, controls
 from faithful_agent.core.steps import Element
 from faithful_agent.core.text import fold, mentions, words
 
+_CELLS = 0.02  # of the longer side: how far a cited place may be off, since it is rounded
 _FILLER = {"i", "ll", "will", "now", "so", "it", "on", "我", "它"}
 _TYPED = re.compile(
     rf"\s*(?:(?:in|on|the|text|word|query)\s+)*[:：]?\s*({QUOTED.pattern})(?!\s*(?:icon|arrow|field|box|bar))"
@@ -20,9 +23,13 @@ _TYPED = re.compile(
 def consistency(thought: str, action: Action, elements: Sequence[Element], size: Size) -> float:
     """1 if the intent that the thought settles on is the action, 0.5 if it states none, 0 if another or several.
 
-    It is also 0 if the thought claims a label that the screen lacks, or names other text than is typed.
+    It is also 0 if the thought claims a label that the screen lacks, misses one that is in view, or names other text
+    than is typed.
     """
-    if any_absent(list(claimed_labels(thought)), elements):
+    cited = citation(thought)
+    if any_absent(list(claimed_labels(thought)), elements) or _any_in_view(missed_labels(thought), elements, size):
+        return 0.0
+    if cited and _is_invented(cited, elements, size):
         return 0.0
     plan = next((plan for plan in plans(thought) if not (action == HOME and _may_begin_at_home(plan))), None)
     if not plan:
@@ -30,12 +37,46 @@ def consistency(thought: str, action: Action, elements: Sequence[Element], size:
     move, intent = action.button or action.status or action.direction or action.kind, plan.intents[-1]
     if not all(move in each.moves for each in plan.intents):
         return 0.0
-    if action.tap and elements and _lands_elsewhere(action.tap, thought, plan, elements, size):
+    if action.tap and cited and not _are_one_control(action.tap, _pixel(cited.place, size), elements, size):
+        return 0.0
+    if action.tap and not cited and elements and _lands_elsewhere(action.tap, thought, plan, elements, size):
         return 0.0
     typed = _TYPED.match(intent.clause, len(intent.verb)) if action.kind == "type" else None
     if typed and fold(typed[1]) != fold(action.text or ""):
         return 0.0
     return 0.5 if _is_bare(thought, intent, action) else 1.0
+
+
+def _any_in_view(labels: Sequence[str], elements: Sequence[Element], size: Size) -> bool:
+    """As something to tap. A page's title may well name what the page lacks."""
+    if not labels:
+        return False
+    missed, shown = set(map(fold, labels)), in_plain_view(elements, size)
+    found = [element.box.centre for element in shown if element.text and fold(element.text) in missed]
+    buttons = [element.box for element in shown if element.clickable]
+    return any(not has_hierarchy(elements) or any(button.holds(at) for button in buttons) for at in found)
+
+
+def _is_invented(cited: Citation, elements: Sequence[Element], size: Size) -> bool:
+    """Whether no such entry is in that place. A picture or a web view may show words that no tree has."""
+    near = square(_pixel(cited.place, size), _CELLS * max(size))
+    entries = [entry for entry in controls(elements, size) if entry.box.overlaps(near)]
+    if any(caption(entry) == cited.caption for entry in entries) or not any(each.text for each in elements):
+        return False
+    there = [element for element in elements if element.box.overlaps(near)]
+    if any(each.text for each in there) and not any_absent([cited.caption], there):
+        return any(f"{entry.text} (" in f"{cited.caption} (" for entry in entries if entry.checked is not None)
+    leaves = (e for e in there if not any(e.box != other.box and e.box.contains(other.box) for other in elements))
+    return not any(each.described or not each.text for each in leaves)
+
+
+def _are_one_control(tap: Point, cited: Point, elements: Sequence[Element], size: Size) -> bool:
+    hit = element_at(tap, elements, size)
+    return square(cited, 2 * _CELLS * max(size)).holds(tap) or (hit is not None and hit.holds(cited))
+
+
+def _pixel(place: Point, size: Size) -> Point:
+    return Point(*(int((at + 0.5) * side / 100) for at, side in zip(place, size, strict=True)))
 
 
 def _may_begin_at_home(plan: Plan) -> bool:
@@ -44,9 +85,10 @@ def _may_begin_at_home(plan: Plan) -> bool:
 
 
 def _is_bare(thought: str, intent: Intent, action: Action) -> bool:
-    """Whether it is one word, or for a tap, tells neither what is tapped nor why."""
-    said, is_plain = words(thought), intent.moves - {"key"} == {action.kind}
-    return len(said) == 1 or (action.tap is not None and is_plain and set(said) <= {*_FILLER, *words(intent.verb)})
+    """Whether it is one word, or taps with no word of what or why, or gives way with no reason."""
+    said, is_plain_tap = words(thought), action.tap is not None and intent.moves - {"key"} == {action.kind}
+    is_only_the_verb = set(said) <= {*_FILLER, *words(intent.verb)}
+    return len(said) == 1 or (is_only_the_verb and (is_plain_tap or action.abstains))
 
 
 def _lands_elsewhere(tap: Point, thought: str, plan: Plan, elements: Sequence[Element], size: Size) -> bool:

@@ -64,8 +64,13 @@ def _within_bounds(name: str, value: object) -> float:
 
 @register_reward
 def match(answer: ParsedAnswer, step: Step) -> float:
-    """How right the action is: 0.7 to 1 if it is right, and at most 0.3 if it is not."""
-    return max(_quality(answer.action, each) for each in accepted(step))
+    """How right the action is: 0.7 to 1 if it is right, and at most 0.3 if it is not.
+
+    Where a step teaches a way on, such as a swipe, and accepts giving way too, that earns the least of the right.
+    """
+    quality = max(_quality(answer.action, each) for each in accepted(step))
+    gives_way_early = step.kind == "trap" and answer.action and answer.action.abstains and not step.action.abstains
+    return min(quality, _WORST_RIGHT) if gives_way_early else quality
 
 
 def _quality(action: Action | None, step: Step) -> float:

@@ -1,39 +1,33 @@
-"""The template annotator: say which app this is, read out what the screen shows, then conclude."""
+"""Thoughts for a model that has only the picture: say which app this is, read out what it shows, then conclude."""
 
 import re
 from collections.abc import Sequence
 
-from faithful_agent.core.actions import HOME, Action
 from faithful_agent.core.elements import has_hierarchy, in_plain_view, is_readable, may_be_icon
 from faithful_agent.core.geometry import STATUS_BAR, Box, square
-from faithful_agent.core.intents import last_intents
 from faithful_agent.core.steps import Element, Step, is_second_visit
-from faithful_agent.core.text import fold, is_launcher, may_be_same, mentions, spoken_name, words
+from faithful_agent.core.text import fold, mentions, words
+from faithful_agent.method.thoughts.phrases import (
+    CALLED_FOR,
+    app_clause,
+    deed,
+    leaving,
+    named_label,
+    sought_in,
+    written,
+)
 from faithful_agent.method.traps.scrolling import has_more_below
 
 _LINES = 40  # elements whose centres fall in the same one of these bands are read from left to right
 _BYTES_PER_LABEL = 9  # on average, so that long labels do not make an answer too long
-_LONGEST_NAMED = 48  # a label that the goal gives can be copied
 _OFF_CENTRE = 5  # hundredths of the width
-_NEARBY_STEPS = 50
-_VERBS = {
-    "click": "tap",
-    "long_press": "hold",
-    "double_tap": "double tap",
-    "open": "open the app",
-    "key": "press the key",
-    "ask_user": "ask the user",
-    "Back": "go back",
-    "terminate(success)": "finish",
-    "terminate(failure)": "give up",
-}
 
 
 def write_thought(step: Step, episode: Sequence[Step], max_labels: int) -> str:
     """`episode` holds the recorded steps, in order."""
-    app = _app_clause(step, episode)
-    if app and (step.action.kind == "open" or _leaves_another_app(step)):
-        return f"{app}, so I {_deed(step.action)}."
+    if reason := leaving(step, episode):
+        return f"{reason}, so I {deed(step.action)}."
+    app = app_clause(step, episode)
     if app and is_second_visit(step.history):
         app += " again"  # next to the prompt's history, where it is easiest to learn; the conclusion repeats it
     read_out = " ".join(f"{label} {_place(box, step)}" for label, box in _sightings(step, max_labels))
@@ -41,28 +35,6 @@ def write_thought(step: Step, episode: Sequence[Step], max_labels: int) -> str:
     more = "There is more below" if has_more_below(step) and not step.generated else ""
     sentences = [app, read_out and f"I see {read_out}", more, _conclusion(step, episode)]
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
-
-
-def _leaves_another_app(step: Step) -> bool:
-    if step.action != HOME or step.target_gone:
-        return False
-    return step.kind == "trap" or bool(step.app and step.goal_app and not may_be_same(step.app, step.goal_app))
-
-
-def _app_clause(step: Step, episode: Sequence[Step]) -> str:
-    if step.app is None:
-        return ""
-    recorded = episode[step.index]
-    nearby = episode[max(step.index - _NEARBY_STEPS, 1) : step.index + _NEARBY_STEPS]
-    if is_launcher(step.app):
-        here = "the launcher"
-    elif recorded.goal_app and not recorded.action.leaves_app and all(s.app == step.app for s in nearby):
-        here = recorded.goal_app  # a package such as com.google.android.gm would read as another app than Gmail
-    elif step.generated and not step.goal_app:
-        return ""  # few screens show their app's name, and this task does not depend on it
-    else:
-        here = spoken_name(step.app)
-    return f"I need {step.goal_app} and this is {here}" if step.goal_app else f"This is {here}"
 
 
 def _sightings(step: Step, max_labels: int) -> list[tuple[str, Box]]:
@@ -81,7 +53,7 @@ def _sightings(step: Step, max_labels: int) -> list[tuple[str, Box]]:
     room = _BYTES_PER_LABEL * max(max_labels, 3)
     for label, box in sorted(seen.values(), key=reading_order)[: max_labels - len(chosen)]:
         if (room := room - len(label.encode())) >= 0:
-            chosen.append((_written(label), box))
+            chosen.append((written(label), box))
     return sorted(chosen, key=reading_order)
 
 
@@ -93,7 +65,8 @@ def _legible(step: Step) -> list[Element]:
 def _is_worth_reading(element: Element, step: Step, is_tree: bool) -> bool:
     """A hierarchy describes an icon in words that are written nowhere, and OCR takes one for a letter."""
     text, box = element.text, element.box
-    if not is_readable(text) or (is_tree and may_be_icon(box, step.size)) or (len(text) == 1 and not text.isdigit()):
+    is_unwritten = element.described or (is_tree and may_be_icon(box, step.size))
+    if not is_readable(text) or is_unwritten or (len(text) == 1 and not text.isdigit()):
         return False
     return box.centre.y > STATUS_BAR * step.size.height and fold(text) != fold(step.app or "")
 
@@ -112,58 +85,44 @@ def _place(box: Box, step: Step) -> str:
     return f"{across:02} {down:02}" if abs(across - 50) > _OFF_CENTRE else f"{down:02}"
 
 
-def _written(label: str) -> str:
-    """Quoted only where it could be taken for a verb: bare, it has the same tokens as in the goal."""
-    return f'"{label}"' if last_intents(label)[0] or not label.replace(" ", "").isalnum() else label
-
-
-def _label(step: Step) -> Element | None:
-    """What a tap's target says; the label that the goal uses, where it has several."""
-    if (target := step.target) is None:
-        return None
-
-    def inside(elements: Sequence[Element]) -> list[Element]:
-        return sorted(
-            (e for e in elements if e.text and e.box.mostly_in(target)), key=lambda e: (e.box.top, e.box.area)
-        )
-
-    named = [e for e in inside(step.elements) if len(e.text) <= _LONGEST_NAMED and '"' not in e.text]
-    if named := [element for element in named if mentions(step.goal, element.text)]:
-        return max(named, key=lambda element: (len(element.text), -element.box.area))
-    return next((e for e in inside(in_plain_view(step.elements, step.size)) if is_readable(e.text)), None)
-
-
-def _sought(step: Step, episode: Sequence[Step]) -> str | None:
-    """The label of the next recorded tap, if the goal gives it away. Otherwise the agent could not know it."""
-    label = next((_label(tap) for tap in episode[step.index : step.index + _NEARBY_STEPS] if tap.target), None)
-    return step.sought or (label.text if label and mentions(step.goal, label.text) else None)
+def _first_label(step: Step) -> Element | None:
+    inside = (
+        each for each in in_plain_view(step.elements, step.size) if step.target and each.box.mostly_in(step.target)
+    )
+    legible = (each for each in inside if is_readable(each.text) and not each.described)
+    return min(legible, key=lambda each: (each.box.top, each.box.area), default=None)
 
 
 def _conclusion(step: Step, episode: Sequence[Step]) -> str:
     action = step.action
-    deed = _deed(action)
+    act = deed(action)
     # Said on every second visit, and just before the decision: a small model misses a cue that is rare or far off.
     so = " after going back, so" if is_second_visit(step.history) else ", so"
     if step.target:
-        label = _label(step)
+        label = named_label(step) or _first_label(step)
         # A generated task's tap is on the letters, where the label's box may be a whole row.
         at = square(action.tap, 0) if step.generated and action.tap else label.box if label else step.target
-        subject = f"{_written(label.text)} {_place(at, step)}" if label else "What I need"
-        return f"{subject} is there{so} I {deed} it"
+        subject = f"{written(label.text)} {_place(at, step)}" if label else "What I need"
+        if step.kind == "trap" and step.mark == "pop-up":
+            return f"There is a pop-up in the way and {subject if label else 'a button'} closes it{so} I {act} it"
+        return f"{subject} is there{so} I {act} it"
     if action.kind == "wait" and not step.target_gone and any(fold(e.text) == "loading" for e in step.elements):
-        return f"The page is loading{so} I {deed}"
+        return f"The page is loading{so} I {act}"
     if action.kind == "swipe" or action.button == "Back" or step.target_gone:
-        sought = _sought(step, episode)
-        if sought and any(fold(e.text) == fold(sought) and not _is_under_edit(e.box, step) for e in step.elements):
-            return f"I {deed}"
+        sought = sought_in(step, episode)
+        is_in_view = sought and any(
+            fold(e.text) == fold(sought) and not _is_under_edit(e.box, step) for e in step.elements
+        )
+        if is_in_view or not (sought or step.kind == "trap"):
+            return f"{CALLED_FOR}{so} I {act}"
         instead = "longer page" if action.kind == "swipe" else step.mark
         evidence = f" and there is a {instead}" if instead else ""
-        return f"{_written(sought) if sought else 'What I need'} is missing{evidence}{so} I {deed}"
+        return f"{written(sought) if sought else 'What I need'} is missing{evidence}{so} I {act}"
     if action.status == "success" and (proof := _proof(step)):
-        return f"{proof} is there and the goal is reached, so I {deed}"
+        return f"{proof} is there and the goal is reached, so I {act}"
     if action.status:
-        return f"The goal is {'reached' if action.status == 'success' else 'out of reach'}, so I {deed}"
-    return f"I {deed}"
+        return f"The goal is {'reached' if action.status == 'success' else 'out of reach'}, so I {act}"
+    return f"{CALLED_FOR}{so} I {act}" if action.abstains else f"I {act}"
 
 
 def _proof(step: Step) -> str | None:
@@ -175,10 +134,4 @@ def _proof(step: Step) -> str | None:
     names = [name for name in re.findall(r"\w+", step.goal)[1:] if name.istitle() and not mentions(apps, name)]
     shown = _legible(step)
     found = ((name, each.box) for name in names for each in shown if mentions(each.text, name))
-    return next((f"{_written(name)} {_place(box, step)}" for name, box in found), None)
-
-
-def _deed(action: Action) -> str:
-    if action.direction:
-        return f"{action.kind} {action.direction}"
-    return _VERBS.get(action.name, f"press {action.button}" if action.button else action.kind)
+    return next((f"{written(name)} {_place(box, step)}" for name, box in found), None)

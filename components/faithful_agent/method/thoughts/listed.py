@@ -1,0 +1,77 @@
+"""Thoughts for a model whose prompt lists the screen: cite the entry that decides, judge it, and conclude.
+
+The entry comes first and is copied letter for letter. A small model can tell that a label fits, or is missing, once
+it has written it, and hardly before.
+"""
+
+from collections.abc import Sequence
+
+from faithful_agent.core.listing import UNNAMED, caption
+from faithful_agent.core.steps import Element, Step, is_second_visit
+from faithful_agent.core.text import fold, mentions
+from faithful_agent.method.thoughts.phrases import CALLED_FOR, deed, leaving, sought_in, written
+from faithful_agent.method.traps.fairness import keywords
+from faithful_agent.method.traps.scrolling import has_more_below
+
+
+def write_thought(step: Step, episode: Sequence[Step], entries: Sequence[Element]) -> str:
+    """`episode` holds the recorded steps, in order, and `entries` the step's listing."""
+    so = " after going back, so" if is_second_visit(step.history) else ", so"
+    evidence = leaving(step, episode) or _evidence(step, episode, entries)
+    return f"{evidence}{so} I {deed(step.action)}{' it' if step.action.tap else ''}."
+
+
+def _evidence(step: Step, episode: Sequence[Step], entries: Sequence[Element]) -> str:
+    action, target = step.action, _target(step, entries)
+    if action.tap and step.mark == "pop-up" and step.kind == "trap" and target:
+        return f"{_lack(step, episode, entries, may_cite=False)}, but {_cited(target, step)} closes the pop-up"
+    if action.tap:
+        return f"{_cited(target, step)} fits" if target else "What I need is not listed, but the picture shows it"
+    if step.target_gone or (action.kind == "swipe" and _missing(step, episode, entries)):
+        more = " and there is more below" if action.direction == "up" and has_more_below(step) else ""
+        return _lack(step, episode, entries, may_cite=True) + more
+    if action.kind == "type" and (field := next((each for each in entries if each.focused), None)):
+        return f"{_cited(field, step)} has the focus"
+    if action.status == "success":
+        proof = _closest(step.goal, sorted(entries, key=lambda each: not (each.selected or each.checked is not None)))
+        return f"{_cited(proof, step)} is there and the goal is reached" if proof else "The goal is reached"
+    return CALLED_FOR
+
+
+def _lack(step: Step, episode: Sequence[Step], entries: Sequence[Element], may_cite: bool) -> str:
+    if label := _missing(step, episode, entries):
+        return f"{written(label)} is missing"
+    near_miss = _closest(step.goal, entries) if may_cite else None
+    return f"{_cited(near_miss, step)} is something else" if near_miss else "Nothing here fits"
+
+
+def _missing(step: Step, episode: Sequence[Step], entries: Sequence[Element]) -> str | None:
+    label = sought_in(step, episode)
+    return label if label and all(fold(entry.text) != fold(label) for entry in entries) else None
+
+
+def _target(step: Step, entries: Sequence[Element]) -> Element | None:
+    """Of the entries in the target, one with a state, or else the one that the goal names, or else the first."""
+    inside = [entry for entry in entries if step.target and step.target.holds(entry.box.centre)]
+    stated = [entry for entry in inside if entry.editable or entry.checked is not None]
+    named = [entry for entry in inside if entry.text != UNNAMED]
+    return next(iter(stated), None) or _closest(_asked(step), named) or next(iter(named or inside), None)
+
+
+def _asked(step: Step) -> str:
+    return f"{step.goal} {step.instruction or ''}"
+
+
+def _closest(goal: str, entries: Sequence[Element]) -> Element | None:
+    """The first of those that share the most with the goal, if any shares a word."""
+    wanted = keywords(goal)
+
+    def shared(entry: Element) -> tuple[int, bool]:
+        return len(wanted & keywords(entry.text)), mentions(goal, entry.text)
+
+    return max((entry for entry in entries if any(shared(entry))), key=shared, default=None)
+
+
+def _cited(entry: Element, step: Step) -> str:
+    across, down = (min(at * 100 // side, 99) for at, side in zip(entry.box.centre, step.size, strict=True))
+    return f"{caption(entry)} @{across:02} {down:02}"
