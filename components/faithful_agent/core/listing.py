@@ -154,7 +154,9 @@ def _is_borne_out(entry: _Entry, lines: Sequence[Element], image: Image.Image) -
         return False
     if is_own and not can_read(element.text):
         return True
-    is_picture = not is_own or element.editable or element.box.width <= _WIDEST_PICTURE * element.box.height
+    is_picture = (
+        not is_own or element.described or element.editable or element.box.width <= _WIDEST_PICTURE * element.box.height
+    )
     words = [line for line in there if _is_words(line)]
     if may_be_icon(element.box, Size(*image.size)) or element.checked is not None:
         return all(element.box.grown(element.box.height // 4).contains(line.box) for line in words)  # as a badge does

@@ -32,11 +32,13 @@ def trap(origin):
 
 
 def test_a_thought_reads_out_the_evidence_and_concludes():
-    step = make_step(app="Settings")
+    step = make_step(app="Settings", history=(Action("open", text="Settings"),))
     rest = "Bluetooth 30 Display 42 Home 55"
     assert thought(step) == f'This is Settings. I see "Wi-Fi" 17 {rest}. "Wi-Fi" 17 is there, so I tap it.'
     assert thought(trap(step), step) == f'I see patch 17 {rest}. "Wi-Fi" is missing and there is a patch, so I go back.'
     shifted = make_step(app="Settings", goal_app="Maps", kind="trap", family="goal_shift", action=HOME)
+    assert thought(shifted, step) == "I need Maps and this is another app, so I press Home."
+    shifted = replace(shifted, history=step.history)
     assert thought(shifted, step) == "I need Maps and this is Settings, so I press Home."
 
 

@@ -1,7 +1,7 @@
 """annotate: give every training step a thought that leads to its action."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from faithful_agent.core.chat.client import Client
 from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.listing import listing
 from faithful_agent.core.parallel import on_all_cores, on_threads
 from faithful_agent.core.progress import say, track
 from faithful_agent.core.settings.annotate import Annotate
@@ -19,12 +20,13 @@ from faithful_agent.core.store.dataset import grouped, left_out, read_steps, rea
 from faithful_agent.core.store.files import Memo, write_records
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.core.workspace import paths
+from faithful_agent.method.thoughts import listed, template
 from faithful_agent.method.thoughts.checks import fault
 from faithful_agent.method.thoughts.teacher import TeacherAnnotator
-from faithful_agent.method.thoughts.template import write_thought
 from faithful_agent.pipeline.wiring import Logger
 
 Record = dict[str, str]
+Template = Callable[[Step, Sequence[Step]], str]  # from a step and its episode to a thought
 Written = tuple[list[Record], Counter[str]]
 
 
@@ -37,17 +39,25 @@ class _Variants:
 
 
 def stage(name: str, params: Params, tracked: Logger) -> None:
-    tracked.log(0, run(params.annotate, params.runtime, paths.DATASETS, paths.TEACHER_REPLIES, paths.THOUGHTS))
+    files = paths.DATASETS, paths.TEACHER_REPLIES, paths.THOUGHTS
+    tracked.log(0, run(params.annotate, params.runtime, *files, is_listed=params.model.elements))
 
 
-def run(settings: Annotate, runtime: Runtime, datasets: tuple[Path, ...], replies: Path, out: Path) -> dict[str, int]:
-    """`replies` is where the teacher's are kept between runs."""
+def run(
+    settings: Annotate, runtime: Runtime, datasets: tuple[Path, ...], replies: Path, out: Path, is_listed: bool = False
+) -> dict[str, int]:
+    """`replies` is where the teacher's are kept between runs. `is_listed` says that prompts list the screen."""
+    write: Template = partial(template.write_thought, max_labels=settings.max_labels)
+    if is_listed:
+        write = partial(_citing, Screenshots(datasets), runtime.cache)
     total = sum(1 for _ in read_steps(*datasets, split="train", outline=True))
     if settings.annotator != "teacher":
-        return _write(on_all_cores(partial(_offline, settings), _episodes(datasets), runtime.workers), total, 1, out)
+        return _write(
+            on_all_cores(partial(_offline, settings, write), _episodes(datasets), runtime.workers), total, 1, out
+        )
     with located("runtime.teacher"):
         client = Client(runtime.teacher, settings.teacher.model or "", Memo(replies))
-    work = partial(_taught, TeacherAnnotator(settings.teacher, client, Screenshots(datasets)), settings)
+    work = partial(_taught, TeacherAnnotator(settings.teacher, client, Screenshots(datasets)), write)
     say(
         f"teacher: up to {total} requests, one for each training step whose answer is not kept from an earlier run, "
         f"and up to {settings.teacher.attempts - 1} more for each thought that fails the checks"
@@ -59,6 +69,10 @@ def run(settings: Annotate, runtime: Runtime, datasets: tuple[Path, ...], replie
     finally:
         say(f"teacher: {client.bill()}; its answers are kept in {replies}")
     return counts | {f"teacher/{name}": amount for name, amount in client.totals.items()}
+
+
+def _citing(screenshots: Screenshots, cache: Path, step: Step, episode: Sequence[Step]) -> str:
+    return listed.write_thought(step, episode, listing(step.listed, screenshots.image(step.screenshot), cache))
 
 
 def _write(written: Iterable[Written], total: int, max_fallback_share: float, out: Path) -> dict[str, int]:
@@ -95,18 +109,18 @@ def _episodes(datasets: tuple[Path, ...]) -> Iterator[list[_Variants]]:
         yield [_Variants(by_index[own.index], episode) for own in episode if own.id not in unused]
 
 
-def _offline(settings: Annotate, episode: list[_Variants]) -> Written:
+def _offline(settings: Annotate, write: Template, episode: list[_Variants]) -> Written:
     records: list[Record] = []
     counts: Counter[str] = Counter()
     for variants in episode:
         first, may_keep_own = variants.steps[0], settings.annotator == "source" and len(variants.steps) == 1
         own = _checked(first, "source", first.thought, counts) if may_keep_own else []
-        records += own or _from_template(variants, settings, counts)
+        records += own or _from_template(variants, write, counts)
     return records, counts
 
 
-def _from_template(variants: _Variants, settings: Annotate, counts: Counter[str]) -> list[Record]:
-    thoughts = ((step, write_thought(step, variants.episode, settings.max_labels)) for step in variants.steps)
+def _from_template(variants: _Variants, write: Template, counts: Counter[str]) -> list[Record]:
+    thoughts = ((step, write(step, variants.episode)) for step in variants.steps)
     return [record for step, thought in thoughts for record in _checked(step, "template", thought, counts)]
 
 
@@ -117,15 +131,15 @@ def _checked(step: Step, annotator: str, thought: str | None, counts: Counter[st
     return [{"id": step.id, "annotator": annotator, "thought": thought or ""}]
 
 
-def _taught(teacher: TeacherAnnotator, settings: Annotate, variants: _Variants) -> Written:
+def _taught(teacher: TeacherAnnotator, write: Template, variants: _Variants) -> Written:
     counts: Counter[str] = Counter()
-    credit = {"annotator": "teacher", "labelled": "model-labelled", "model": settings.teacher.model or ""}
+    credit = {"annotator": "teacher", "labelled": "model-labelled", "model": teacher.settings.model or ""}
     records = []
     for step in variants.steps:
         with located(f"at step {step.id}"):
             thought = teacher.thought(step, variants.steps[0], counts)
         if not thought:
             counts["fell_back"] += len(variants.steps)
-            return _from_template(variants, settings, counts), counts
+            return _from_template(variants, write, counts), counts
         records.append({"id": step.id, **credit, "thought": thought})
     return records, counts

@@ -27,6 +27,7 @@ def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
     inputs: dict[str, dict[str, object]] = {
         "ingest": {"sources": source_fingerprints(with_home_sources(params.ingest), params.runtime, known_hashes)},
         "perturb": {"excluded": sorted(exclusions)},
+        "annotate": {"elements": params.model.elements},
         "sft": {"deepspeed": deepspeed},
         "rft": {"fresh": fresh.model_dump(), "deepspeed": deepspeed},
         # An experiment registers nothing, so the run that adopts it must judge it again.
