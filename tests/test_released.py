@@ -107,6 +107,12 @@ def test_a_contract_that_gives_the_screens_text():
     assert contract.parse("There.\ntap 50 17", screenshot)["action"] == click(202, 140).to_json()
 
 
+def test_a_contract_that_lists_the_elements():
+    elements = [ROWS[1].to_json() | {"checked": True}]
+    request = Contract(RELEASED / "contract-3").request(encode(picture()), "Go", elements=elements)
+    assert "Bluetooth (on)" in request["messages"][0]["content"][1]["text"]
+
+
 def test_a_checkpoint(tmp_path):
     assert Colours(tmp_path).actions(load_policy_agent(RELEASED / "checkpoint-1")) == [BACK, HOME]
 

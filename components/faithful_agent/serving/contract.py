@@ -4,25 +4,37 @@ import base64
 import math
 import re
 from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from faithful_agent.core import plugins
-from faithful_agent.core.actions import ParsedAnswer
+from faithful_agent.core import listing, plugins
+from faithful_agent.core.actions import Action, ParsedAnswer, swipe
 from faithful_agent.core.agent import Question
 from faithful_agent.core.errors import InputError
-from faithful_agent.core.prompt import Prompter
+from faithful_agent.core.geometry import STATUS_BAR, Box, Point, Size
+from faithful_agent.core.prompt import MAX_CHARACTERS, MAX_LINE_CHARACTERS, MAX_LINES, Prompter
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.section import configured
+from faithful_agent.core.steps import Element
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.formats import Format
 
-CONTRACT = Format("contract", version=2)
+CONTRACT = Format("contract", version=3)
 
 _ZERO_WIDTH_SPACE = "\u200b"
+_EXAMPLE_TREE = (
+    Element(Box(0, 480, 1080, 2400), scrollable=True),
+    Element(Box(90, 150, 330, 230), "Clock"),
+    Element(Box(930, 140, 1030, 240), clickable=True, name="btn_settings"),
+    Element(Box(440, 350, 640, 430), "Timer", clickable=True),
+    Element(Box(60, 520, 1020, 640), "Label", clickable=True, editable=True, focused=True),
+    Element(Box(60, 700, 1020, 820), "Vibrate", clickable=True, checked=False),
+)
 
 
 class Contract:
@@ -75,3 +87,63 @@ class Contract:
         scale = math.sqrt(image.width * image.height / budget)
         width, height = (max(unit, math.floor(side / scale / unit) * unit) for side in image.size)
         return image.resize((width, height), Image.Resampling.BICUBIC)
+
+
+def prompt_terms(settings: Model) -> dict[str, Any]:
+    """The contract's part on prompts and answers: what `Contract` reads, and the same in words for other clients."""
+    dialect, size = configured("dialect", settings.dialect), Size(1080, 2400)
+    history = [Action("open", text="Clock"), swipe("up", size)][: settings.max_history]
+    instruction, tap = "Tap Timer" if settings.show_instruction else None, Action("click", Point(540, 390))
+    terms: dict[str, Any] = {
+        "dialect": settings.dialect,
+        "prompt": {"max_history": settings.max_history, "show_instruction": settings.show_instruction},
+        "description": dialect.description,
+        "system": dialect.system,
+        "example": {
+            "screen": size,
+            "prompt": dialect.render_prompt("Open Timer in Clock", history, size, instruction, True),
+            "answer": dialect.render_answer('I will tap "Timer".', tap, size),
+        },
+    }
+    if settings.elements and dialect.render_elements:
+        entries = listing.controls(_EXAMPLE_TREE, size) + listing.scroller(_EXAMPLE_TREE, size)
+        terms["prompt"]["elements"] = True
+        terms["description"] = {**dialect.description, "elements": _elements_in_words()}
+        terms["example"]["elements"] = [element.to_json() for element in _EXAMPLE_TREE]
+        terms["example"]["prompt"] = f"{dialect.render_elements(entries, size)}\n{terms['example']['prompt']}"
+    elif settings.screen_text and dialect.render_screen_text:
+        lines = [Element(Box(90, 150, 330, 230), "Clock"), Element(Box(440, 350, 640, 430), "Timer")]
+        terms["prompt"]["screen_text"] = True
+        terms["description"] = {**dialect.description, "screen_text": _screen_text_in_words()}
+        terms["example"]["prompt"] = f"{dialect.render_screen_text(lines, size)}\n{terms['example']['prompt']}"
+    return terms
+
+
+def _elements_in_words() -> list[str]:
+    return [
+        "The prompt starts as in the example, with a line for each entry of the screen: its label, any state in "
+        "parentheses, and its centre. Entries go in rows from the top, and from the left within a row.",
+        "Each visible node with text, or else a description or a hint, is an entry, unless it scrolls, covers much of "
+        "the screen, or repeats a label inside it. The content of a password field is never given.",
+        "So is each innermost node that can be tapped, typed into or switched and holds no label. A switch takes the "
+        "label at its height. Any other takes up to four words of its resource id, in lower case and without such as "
+        f"'btn' or 'image', or else the word {listing.UNNAMED!r}.",
+        "The state is 'field', or 'typing' with the focus; 'on' or 'off'; or 'selected'. A label takes 'on' and "
+        "'selected' from a node around it. If much of the screen scrolls, a last entry 'page (scrolls)' is its centre.",
+        f"An entry stays only if RapidOCR {version('rapidocr')} reads its label in its place, or else it is an icon, a "
+        "picture or a switch with something drawn there and no other words, or a field that is focused or unlabelled. "
+        "A client that skips this check lists what is covered, and the model will tap it.",
+        "Lines that OCR reads and no entry accounts for are entries too. Without a tree, they are the whole list.",
+        f"Entries within the top {STATUS_BAR:.0%} of the screen are left out. Labels are cut at a word to "
+        f"{listing.MAX_LABEL} characters. Past {listing.MAX_ENTRIES} entries or {listing.MAX_CHARACTERS} characters "
+        "the longest go, and one that is no control counts as twice as long.",
+        "These rules come close. faithful_agent.Contract gives the very list on which the model was trained.",
+    ]
+
+
+def _screen_text_in_words() -> str:
+    return (
+        f"The prompt starts as in the example, with the lines that RapidOCR {version('rapidocr')} reads on the "
+        f"screenshot, top first, each with its centre. Those with no letter or digit are left out, the rest are cut to "
+        f"{MAX_LINE_CHARACTERS} characters, and the longest go past {MAX_LINES} lines or {MAX_CHARACTERS} characters."
+    )

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +15,14 @@ import transformers
 from peft import PeftModel
 from torch import Tensor
 
-from faithful_agent.core.actions import Action, ParsedAnswer, swipe
+from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.agent import Question
 from faithful_agent.core.errors import InputError
-from faithful_agent.core.geometry import Box, Point, Size
 from faithful_agent.core.matching import matches
 from faithful_agent.core.progress import track
-from faithful_agent.core.prompt import MAX_CHARACTERS, MAX_LINE_CHARACTERS, MAX_LINES
 from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.section import configured
-from faithful_agent.core.steps import Element, Step
+from faithful_agent.core.steps import Step
 from faithful_agent.core.store.files import new_folder
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.engine.architectures import architecture_of
@@ -40,7 +37,7 @@ from faithful_agent.engine.checkpoint import (
 )
 from faithful_agent.engine.loading import best_device, load_policy_agent, read_base, working_precision
 from faithful_agent.engine.tokens import Tokens, close_think_block
-from faithful_agent.serving.contract import CONTRACT, Contract
+from faithful_agent.serving.contract import CONTRACT, Contract, prompt_terms
 
 _MOST_PROMPT_TOKENS = 8192
 _VLLMS_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
@@ -159,7 +156,7 @@ def _write(checkpoint: Path, folder: Path, adapter_only: bool) -> dict[str, Any]
         "kind": "adapter" if adapter_only else "merged",
         "base_model": origin,
         "dtype": str(dtype).removeprefix("torch."),
-        **_prompt_terms(settings),
+        **prompt_terms(settings),
         "image": image,
         "generation": {"max_tokens": settings.max_answer_tokens, "stop_ids": tokens.stops, "banned_ids": tokens.banned},
         "max_model_len": _longest_request(model, settings),
@@ -171,37 +168,6 @@ def _longest_request(model: Any, settings: Model) -> int:
     """In tokens. No model that we size spends one on fewer than 28 by 28 pixels."""
     needed = settings.max_pixels // 28**2 + _MOST_PROMPT_TOKENS + settings.max_answer_tokens
     return min(needed, getattr(model.config.get_text_config(), "max_position_embeddings", needed))
-
-
-def _prompt_terms(settings: Model) -> dict[str, Any]:
-    dialect, size = configured("dialect", settings.dialect), Size(1080, 2400)
-    history = [Action("open", text="Clock"), swipe("up", size)][: settings.max_history]
-    instruction, tap = "Tap Timer" if settings.show_instruction else None, Action("click", Point(540, 390))
-    terms: dict[str, Any] = {
-        "dialect": settings.dialect,
-        "prompt": {"max_history": settings.max_history, "show_instruction": settings.show_instruction},
-        "description": dialect.description,
-        "system": dialect.system,
-        "example": {
-            "screen": size,
-            "prompt": dialect.render_prompt("Open Timer in Clock", history, size, instruction, True),
-            "answer": dialect.render_answer('I will tap "Timer".', tap, size),
-        },
-    }
-    if settings.screen_text and dialect.render_screen_text:
-        lines = [Element(Box(90, 150, 330, 230), "Clock"), Element(Box(440, 350, 640, 430), "Timer")]
-        terms["prompt"]["screen_text"] = True
-        terms["description"] = {**dialect.description, "screen_text": _screen_text_in_words()}
-        terms["example"]["prompt"] = f"{dialect.render_screen_text(lines, size)}\n{terms['example']['prompt']}"
-    return terms
-
-
-def _screen_text_in_words() -> str:
-    return (
-        f"The prompt starts as in the example, with the lines that RapidOCR {version('rapidocr')} reads on the "
-        f"screenshot, top first, each with its centre. Those with no letter or digit are left out, the rest are cut to "
-        f"{MAX_LINE_CHARACTERS} characters, and the longest go past {MAX_LINES} lines or {MAX_CHARACTERS} characters."
-    )
 
 
 def _agree(exported: ParsedAnswer, gated: ParsedAnswer, step: Step) -> bool:

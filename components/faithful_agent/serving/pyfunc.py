@@ -48,6 +48,8 @@ def _question(row: dict[str, Any], reads_elements: bool) -> Question:
     elements = given.get("elements", ()) if reads_elements else ()
     with located("elements"):
         elements = parse_json(elements or "[]") if isinstance(elements, str) else elements
+        if isinstance(elements, dict):
+            raise InputError("expected a list. MLflow spreads one in a lone row over rows, so give predict([row])")
     seen = Observation(
         given.get("screenshot", b""),
         given.get("goal", ""),

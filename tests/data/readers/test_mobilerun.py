@@ -175,3 +175,15 @@ def test_an_action_that_either_of_two_turns_may_have_done_is_only_history(tmp_pa
     turns = [coded("open_app('Telly')"), coded("open_app('TV')")]
     (end,), _ = version_1(tmp_path / "run", turns, [{"action_type": "start_app", "package": "com.acme.tv"}])
     assert list(map(str, end.history)) == ['open "com.acme.tv"']
+
+
+def test_a_state_tells_fields_switches_and_names_but_no_password(tmp_path):
+    more = [
+        {"className": "Switch", "checkedState": "isChecked=False", "bounds": "0,200,400,280"},
+        {"className": "Switch", "bounds": "0,300,400,380"},
+        {"className": "EditText", "text": "hunter2", "resourceId": "a:id/password", "bounds": "0,400,400,480"},
+    ]
+    tap, _ = ingest(tmp_path / "out", write(tmp_path / "run", [CLICK], nodes=[*state(), *more]))
+    assert [(each.text, each.checked, each.editable, each.name) for each in tap.elements[-3:]] == [
+        *(("", False, False, ""), ("", None, False, ""), ("", None, True, "password"))
+    ]

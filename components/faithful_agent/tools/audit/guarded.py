@@ -24,7 +24,7 @@ Verdicts = Mapping[str, Verdict]  # by step id
 
 def questions_of(steps: Sequence[Step], stored: Screenshots) -> dict[str, Question]:
     """By step id. The elements are those that a phone would list, and the earlier steps the recorded ones."""
-    recorded = {step.id: (step, _as_earlier(step, stored)) for step in steps if step.kind == "general"}
+    recorded = {step.id: (step, _as_earlier(step, stored)) for step in steps if step.is_recorded}
     return {
         step.id: replace(
             Question.of(step, stored),

@@ -137,7 +137,7 @@ class Audit:
 
         steps, tasks, stored = list(read_steps(*datasets)), demo_tasks(self.whole_tasks), Screenshots(datasets)
         say(_plan(steps, len(tasks) * (2 if self.guard else 1)))
-        recorded = (step for step in steps if step.kind == "general")
+        recorded = (step for step in steps if step.is_recorded)
         trial = sorted(recorded, key=lambda step: draw("trial", step.id))[:_TRIAL]
         questions = questions_of(steps, stored)
         agent.check_kept([(step, questions[step.id]) for step in steps])
