@@ -83,9 +83,8 @@ def test_every_route_gives_the_prompt_of_training(made, prompts, command, tmp_pa
         Drive(GOAL, phone, ask, 1, confirms=False, on_stop="back", cache=None).run(Recorder(tmp_path / "drives"))
     counts = export(checkpoint, tmp_path / "export", Probe([made.step], made.stored, None), False, min_agreement=1)
     request = Contract(tmp_path / "export").request(SCREENSHOT, GOAL, elements=elements)
-    row = json.loads(
-        command("steps", made.folder / "data", "--format", "sharegpt", "--dialect=compact", "--elements")[1]
-    )
+    printed = command("steps", made.folder / "data", "--format", "sharegpt", "--dialect", "compact", "--elements")[1]
+    row = json.loads(printed.splitlines()[-1])
     others = [request["messages"][0]["content"][1]["text"], row["messages"][0]["content"].removeprefix("<image>")]
 
     assert [*prompts, *others] == [prompts[0]] * 10
