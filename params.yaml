@@ -179,10 +179,11 @@ runtime:
     timeout_seconds: 120    # then a request is repeated
     retries: 5              # of a request that meets a 429, a 5xx, a timeout or a broken reply
     max_requests: null      # in one run of the stage
+  slurm: []                 # sbatch's options for the slurm runner, such as [--partition=gpu, --time=4:00:00]
   deepspeed:
     zero: null              # 2 or 3 runs training and prediction in a process for each GPU
     config: null            # or a DeepSpeed JSON file of your own
-    processes: null         # on each node; null is one for each visible GPU
+    processes: null         # on each node; null is one for each visible GPU. Under Slurm, its tasks decide
     hostfile: null          # for several nodes
     launcher_options: []    # further arguments of the `deepspeed` command
   docker:

@@ -17,12 +17,14 @@ from faithful_agent import Retraining
 
 @flow
 def retrain(
-    runner: Literal["local", "docker"] | None = None, min_new_steps: int | None = None, promote: bool | None = None
+    runner: Literal["local", "docker", "slurm"] | None = None,
+    min_new_steps: int | None = None,
+    promote: bool | None = None,
 ) -> State[Any]:
     """Take the sources through every stage that is out of date, to the gate's verdict.
 
     Args:
-        runner: Where stages run: on the worker itself, or each in a container.
+        runner: Where stages run: on the worker itself, each in a container, or the GPU's as Slurm jobs.
         min_new_steps: Overrides retrain.min_new_steps of params.yaml.
         promote: Overrides promote.automatic of params.yaml.
     """

@@ -6,7 +6,14 @@ from pathlib import Path
 import pytest
 
 from tests.services import images
+from tests.services.cluster import started
 from tests.services.stack import Stack
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with started() as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="session")

@@ -104,7 +104,7 @@ def compare(
         str | None, typer.Option(metavar="strict|radius|aitw|infigui", help="How to judge both. [default: B's]")
     ] = None,
     rescore: Annotated[bool, typer.Option("--rescore", help="Versions answer this workspace's test steps.")] = False,
-    runner: Annotated[str | None, typer.Option(metavar="local|docker", help="Where they do.")] = None,
+    runner: Annotated[str | None, typer.Option(metavar="local|docker|slurm", help="Where they do.")] = None,
 ) -> None:
     """Say how B differs from A on the steps that both have answered, with paired intervals."""
     from faithful_agent.core.progress import say

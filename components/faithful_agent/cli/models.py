@@ -51,7 +51,7 @@ def act(
 def promote(
     version: Annotated[int | None, typer.Argument(min=1, help="The candidate, unless given.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Skip the gate and the comparison. It is recorded.")] = False,
-    runner: Annotated[str | None, typer.Option(metavar="local|docker", help="Where the two are scored.")] = None,
+    runner: Annotated[str | None, typer.Option(metavar="local|docker|slurm", help="Where the two are scored.")] = None,
 ) -> None:
     """Make a version the champion, if it passed the gate and is not worse than the champion."""
     from faithful_agent.core.progress import say
@@ -79,10 +79,10 @@ def rollback() -> None:
 def rescore(out: Path, refs: list[str]) -> None:
     """Write each model's answers on the test steps to a file, for `promote` and `compare --rescore`."""
     from faithful_agent.core.settings.params import load_params
-    from faithful_agent.pipeline.runners.choice import leave_to_container
+    from faithful_agent.pipeline.runners.choice import leave_to_gpu
 
     params = load_params(paths.PARAMS)
-    leave_to_container(["rescore", str(out), *refs], params, gpu=True)
+    leave_to_gpu(["rescore", str(out), *refs], params)
     from faithful_agent.serving.rescore import rescore
 
     write_json(out, rescore(refs, params, paths.TESTED))

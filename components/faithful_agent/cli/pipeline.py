@@ -9,7 +9,7 @@ from faithful_agent.cli.output import print_json
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.workspace import paths
 
-_Runner = Annotated[str | None, typer.Option(metavar="local|docker", help="Where stages run. [default: local]")]
+_Runner = Annotated[str | None, typer.Option(metavar="local|docker|slurm", help="Where stages run. [default: local]")]
 
 stack = typer.Typer(help="The image, and the services of docker/compose.yaml.", no_args_is_help=True)
 
@@ -123,9 +123,9 @@ def devices() -> None:
     """Print what training would run on. `check` calls this."""
     from faithful_agent.core.settings.params import load_params
     from faithful_agent.pipeline.preflight.devices import Devices
-    from faithful_agent.pipeline.runners.choice import leave_to_container
+    from faithful_agent.pipeline.runners.choice import leave_to_gpu
 
-    leave_to_container(["devices"], load_params(paths.PARAMS), gpu=True)
+    leave_to_gpu(["devices"], load_params(paths.PARAMS))
     print_json(vars(Devices.here()))
 
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.settings.section import (
@@ -59,6 +59,12 @@ class Connection(Section):
     max_requests: Count | None = None
 
 
+def _long_option(option: str) -> str:
+    if not option.startswith("--"):  # sbatch would take it for the script
+        raise ValueError(f"{option!r} is no long option of sbatch; write each as in --partition=gpu")
+    return option
+
+
 class Runtime(Section):
     """Settings that change no result beyond rounding. DVC does not track them, so a change re-runs nothing."""
 
@@ -75,6 +81,7 @@ class Runtime(Section):
     teacher: Connection = Connection()
     deepspeed: DeepSpeed = DeepSpeed()
     docker: Docker = Docker()
+    slurm: list[Annotated[str, AfterValidator(_long_option)]] = Field(default=[])
 
     @property
     def cache(self) -> Path:

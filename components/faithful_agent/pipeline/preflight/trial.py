@@ -11,7 +11,7 @@ from faithful_agent.core.progress import say
 from faithful_agent.core.settings.params import Params
 from faithful_agent.pipeline.preflight.estimates import Workload
 from faithful_agent.pipeline.runners import choice
-from faithful_agent.pipeline.runners.launcher import launch
+from faithful_agent.pipeline.runners.launcher import launch, needs_launching
 from faithful_agent.pipeline.runners.process import run_process
 from faithful_agent.pipeline.wiring import call_stage
 
@@ -24,7 +24,7 @@ class _Printer:
 
 
 def try_here(params: Params) -> None:
-    if params.runtime.deepspeed.is_on:
+    if needs_launching(params):
         launch("trial", params, _Printer().log)
     else:
         call_stage("trial", params, _Printer())

@@ -10,19 +10,20 @@ from typing import Literal, get_args
 
 from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.errors import InputError, TransientError
+from faithful_agent.core.progress import say
 from faithful_agent.core.settings.params import Params, read_yaml
 from faithful_agent.core.workspace import paths
 from faithful_agent.pipeline.runners.process import Log, run_process
 
 VARIABLE = "FAITHFUL_AGENT_RUNNER"
 
-Runner = Literal["local", "docker"]
+Runner = Literal["local", "docker", "slurm"]
 
 
 def chosen_runner(given: str | None = None) -> str:
     runner = given or os.environ.get(VARIABLE) or "local"
     if runner not in get_args(Runner):
-        raise InputError(f"unknown runner {runner!r}; --runner and {VARIABLE} take {' or '.join(get_args(Runner))}")
+        raise InputError(f"unknown runner {runner!r}; --runner and {VARIABLE} take {', '.join(get_args(Runner))}")
     return runner
 
 
@@ -34,6 +35,15 @@ def leave_to_container(arguments: list[str], params: Params, gpu: bool) -> None:
         sys.exit(run_in_container(["faithful-agent", *arguments], params, gpu))
 
 
+def leave_to_gpu(arguments: list[str], params: Params) -> None:
+    """The same for work that takes one process and a GPU, which the slurm runner gives a job."""
+    leave_to_container(arguments, params, gpu=True)
+    if chosen_runner() == "slurm":
+        from faithful_agent.pipeline.runners.slurm import ONE_TASK, run_job
+
+        sys.exit(run_job(arguments[0], ["faithful-agent", *arguments], params.runtime, say, ONE_TASK))
+
+
 def wants_gpu(stage: str) -> bool:
     """Whether dvc.yaml marks the stage with `meta: {gpu: true}`."""
     definition = read_yaml(paths.PIPELINE).get("stages", {}).get(stage.partition("@")[0], {})
@@ -42,7 +52,7 @@ def wants_gpu(stage: str) -> bool:
 
 
 def rescored(refs: Sequence[str], runner: str, log: Log) -> list[dict[str, ParsedAnswer]]:
-    """Each model's answers, by test step. They come from another process, which can be a container with GPUs."""
+    """Each model's answers, by test step. They come from another process, which can be a container or a job."""
     paths.STATE.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=paths.STATE) as scratch:
         out = Path(scratch, "scores.json")

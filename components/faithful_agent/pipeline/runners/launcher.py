@@ -1,6 +1,6 @@
-"""Run a stage in a process for each GPU, through DeepSpeed's own launcher. See rank.py for their side.
+"""Run a stage in a process for each GPU, through Slurm or DeepSpeed's own launcher. See rank.py for their side.
 
-They report on standard output, which the launcher carries from any node. So only this process talks to MLflow.
+They report on standard output, which both carry from any node. So only this process talks to MLflow.
 """
 
 import json
@@ -21,7 +21,9 @@ from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.locks import exclusive
 from faithful_agent.engine.base_model import pin
 from faithful_agent.engine.stopping import STOPPED, on_stop_signal
+from faithful_agent.pipeline.runners.choice import chosen_runner
 from faithful_agent.pipeline.runners.process import run_process
+from faithful_agent.pipeline.runners.slurm import run_job
 
 REPORT = "faithful-agent reports: "
 JOB, STOP = "job.json", "stop"
@@ -36,8 +38,14 @@ def check_deepspeed(settings: DeepSpeed, is_installed: bool) -> None:
         raise InputError(f"{settings.hostfile} (runtime.deepspeed.hostfile) does not exist")
 
 
+def needs_launching(params: Params) -> bool:
+    return params.runtime.deepspeed.is_on or chosen_runner() == "slurm"
+
+
 def launch(stage: str, params: Params, log: Callable[[int, Mapping[str, float]], None]) -> None:
-    check_deepspeed(params.runtime.deepspeed, is_installed=bool(find_spec("deepspeed")))
+    deepspeed, is_job = params.runtime.deepspeed, chosen_runner() == "slurm"
+    if deepspeed.is_on:
+        check_deepspeed(deepspeed, is_installed=bool(find_spec("deepspeed")))
     job = (paths.JOBS / stage).absolute()
     write_bytes(job / STOP, b"")  # for the processes of a try that was killed
     with exclusive(job.with_suffix(".lock"), f"the processes of an earlier {stage}"):
@@ -45,32 +53,38 @@ def launch(stage: str, params: Params, log: Callable[[int, Mapping[str, float]],
     if stage in ("sft", "predict@base", "trial"):  # another node's cache may hold another revision
         params = params.model_copy(update={"model": pin(params.model)})
     order = {"stage": stage, "workspace": str(Path.cwd()), "params": params.model_dump(by_alias=True)}
-    write_json(job / JOB, order | {"cards": _cards_by_uuid(params.runtime.deepspeed)})
+    write_json(job / JOB, order | {"by_slurm": is_job, "cards": [] if is_job else _cards_by_uuid(deepspeed)})
     endings: list[dict[str, Any]] = []
+    logged: set[tuple[int, str]] = set()
 
     def hear(line: str) -> None:
         if REPORT not in line:
             say(line)
         elif "ending" in (report := json.JSONDecoder().raw_decode(line.partition(REPORT)[2])[0]):
             endings.append(report)
-        else:
-            log(report["step"], report["metrics"])
+        # A job that resumes tells its curve again.
+        elif new := {name: value for name, value in report["metrics"].items() if (report["step"], name) not in logged}:
+            logged.update((report["step"], name) for name in new)
+            log(report["step"], new)
 
-    launcher = [sys.executable, "-m", "deepspeed.launcher.runner", *_options(params.runtime.deepspeed)]
-    command = [*launcher, "--module", "faithful_agent.pipeline.runners.rank", str(job)]
-    # The launcher would kill its processes half a minute after a signal, and a save can take longer.
-    with on_stop_signal((job / STOP).touch):
-        done = run_process(command, hear, {})
+    rank = ["faithful_agent.pipeline.runners.rank", str(job)]
+    if is_job:
+        code = run_job(stage, [sys.executable, "-m", *rank], params.runtime, hear, progress=lambda: len(logged))
+    else:
+        launcher = [sys.executable, "-m", "deepspeed.launcher.runner", *_options(deepspeed), "--module"]
+        # The launcher would kill its processes half a minute after a signal, and a save can take longer.
+        with on_stop_signal((job / STOP).touch):
+            code = run_process([*launcher, *rank], hear, {}).code
     match endings:
         case _ if (job / STOP).exists():
             sys.exit(STOPPED)
-        case [{"ending": "done"}, *_]:
+        case _ if {"ending": "done"} in endings:
             return
         case [{"ending": "bad input", "message": message}, *_]:
             raise InputError(message)
         case [{"message": message}, *_]:
             raise TransientError(message)
-    raise TransientError(f"a process of {stage} died, or did not start (exit code {done.code}); see the output above")
+    raise TransientError(f"a process of {stage} died, or did not start (exit code {code}); see the output above")
 
 
 def _cards_by_uuid(settings: DeepSpeed) -> list[str]:

@@ -33,10 +33,13 @@ class Finished:
         return "\n".join(lines).removeprefix("error: ")
 
 
-def run_process(command: Sequence[str], log: Log, variables: Mapping[str, str]) -> Finished:
+def for_children() -> dict[str, str]:
     """`dvc` and `faithful-agent` are those of this Python environment, activated or not."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    environment = {**os.environ, **variables, "PATH": path, "PYTHONUNBUFFERED": "1", lifeline.VARIABLE: "1"}
+    return {"PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]), "PYTHONUNBUFFERED": "1"}
+
+
+def run_process(command: Sequence[str], log: Log, variables: Mapping[str, str]) -> Finished:
+    environment = {**os.environ, **variables, **for_children(), lifeline.VARIABLE: "1"}
     last: deque[str] = deque(maxlen=_LINES_KEPT)
     pipe, merged = subprocess.PIPE, subprocess.STDOUT
     with subprocess.Popen(
