@@ -131,7 +131,7 @@ def test_two_nodes_over_ssh_stop_on_a_signal_and_resume(workspace, ssh):
     (workspace.folder / ".deepspeed_env").write_text("".join(f"{n}={value}\n" for n, value in variables.items()))
     launcher = ["--no_ssh_check", f"--ssh_port={port}", f"--master_addr={NODES[0]}", f"--master_port={free_port()}"]
     deepspeed = {"zero": 3, "hostfile": "hosts", "launcher_options": launcher}
-    workspace.configure(sft={"epochs": 2}, runtime={"checkpoint_minutes": 0, "deepspeed": deepspeed})
+    workspace.configure(runtime={"checkpoint_minutes": 0, "deepspeed": deepspeed})
 
     stage = workspace.start(NAME, "stage", "sft", PDSH_SSH_ARGS_APPEND=options)
     eventually(lambda: stage.poll() is not None or list((workspace.folder / paths.RESUME).glob("sft/*/step-*")))

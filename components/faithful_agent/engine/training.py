@@ -43,6 +43,7 @@ class Start:
 
     checkpoint: Path
     min_gain: float | None = None  # in validation score; None takes any that is no worse
+    competes: bool = True  # if not, it is validated but never kept
 
 
 class TrainingRun:
@@ -63,7 +64,8 @@ class TrainingRun:
         self._screenshots = screenshots
         self._context = context
         self._start = start.checkpoint if start else None
-        self._min_gain = start.min_gain if start else None
+        self._competes = bool(start and start.competes)
+        self._min_gain = start.min_gain if start and start.competes else None
         own = {f"{stage}.{name}": value for name, value in settings.model_dump(exclude=settings.FOR_MEMORY).items()}
         deepspeed = context.runtime.deepspeed
         zero = zero_config(deepspeed)["zero_optimization"]["stage"] if deepspeed.is_on else None
@@ -200,7 +202,7 @@ class TrainingRun:
         return verdicts
 
     def _is_best(self, rates: Mapping[str, float]) -> bool:
-        if not rates or self.progress.best_score is None:
+        if not rates or self.progress.best_score is None or not (self.progress.best_iteration or self._competes):
             return True
         if self._start and self._min_gain is not None:
             start = {name.removeprefix("validation/"): rate for name, rate in self.progress.curve[0].items()}

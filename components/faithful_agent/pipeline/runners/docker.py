@@ -21,6 +21,8 @@ from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.settings.ingest import PathSource
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import Docker, Runtime
+from faithful_agent.core.workspace import paths
+from faithful_agent.core.workspace.experiment import with_home_sources
 from faithful_agent.data.listing import is_log, is_remote
 from faithful_agent.engine.base_model import local_folder
 from faithful_agent.pipeline.runners import lifeline
@@ -32,7 +34,7 @@ COMMAND_LABEL = "faithful-agent.command"
 _KILLED = 137
 _STACK_NETWORK = "FAITHFUL_AGENT_NETWORK"
 _DRIVERS = (Path("/proc/driver/nvidia"), Path("/dev/dxg"))  # the second is WSL's
-_PASSED_ON = ("AWS_", "FAITHFUL_AGENT_", "HF_", "MLFLOW_", "NCCL_", "OMP_", "PYTORCH_", "DO_NOT_TRACK")
+_PASSED_ON = ("AWS_", "FAITHFUL_AGENT_", "HF_", "MLFLOW_", "NCCL_", "OMP_", "PYTORCH_", "DO_NOT_TRACK", "DVC_EXP_NAME")
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy")
 _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
 _NAMES_A_FILE = ("_FILE", "_BUNDLE", "_CERT_PATH")
@@ -101,7 +103,7 @@ def _environment(runtime: Runtime) -> dict[str, str]:
 
 
 def mounts(params: Params, also: Iterable[Path] = ()) -> list[Mount]:
-    written = [params.runtime.cache, Path(hub.HF_HUB_CACHE)]
+    written = [paths.HOME, params.runtime.cache, Path(hub.HF_HUB_CACHE)]
     for folder in written:
         folder.mkdir(parents=True, exist_ok=True)
     read = [
@@ -130,11 +132,11 @@ def _credentials(environment: dict[str, str]) -> list[Path]:
 
 def _local_sources(params: Params) -> list[Path]:
     """A file comes with its folder, where its screenshots are."""
-    sources = [each for each in params.ingest.sources if isinstance(each, PathSource)]
-    paths = [
+    sources = [each for each in with_home_sources(params.ingest).sources if isinstance(each, PathSource)]
+    found = [
         Path(path).expanduser() for each in sources for path in (each.path, *each.also_read) if not is_remote(path)
     ]
-    return [path.parent if path.is_file() or is_log(path) else path for path in paths]
+    return [path.parent if path.is_file() or is_log(path) else path for path in found]
 
 
 def _absolute(path: Path | str) -> str:

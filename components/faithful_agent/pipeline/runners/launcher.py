@@ -34,7 +34,7 @@ def check_deepspeed(settings: DeepSpeed, is_installed: bool) -> None:
         raise InputError("runtime.deepspeed needs the extra; install faithful-agent again as faithful-agent[deepspeed]")
     zero_config(settings)
     _cards_by_uuid(settings)
-    if settings.hostfile and not Path(settings.hostfile).expanduser().is_file():
+    if settings.hostfile and not paths.users_file(settings.hostfile).is_file():
         raise InputError(f"{settings.hostfile} (runtime.deepspeed.hostfile) does not exist")
 
 
@@ -100,7 +100,7 @@ def _cards_by_uuid(settings: DeepSpeed) -> list[str]:
 
 
 def _options(settings: DeepSpeed) -> list[str]:
-    options = ["--quiet", "--no_local_rank", "--hostfile", str(Path(settings.hostfile or os.devnull).expanduser())]
+    options = ["--quiet", "--no_local_rank", "--hostfile", str(paths.users_file(settings.hostfile or os.devnull))]
     if not settings.hostfile:  # the default port would be taken by another job on this host
         with socket.create_server(("127.0.0.1", 0)) as probe:
             options += ["--master_port", str(probe.getsockname()[1])]

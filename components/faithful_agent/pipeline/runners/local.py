@@ -6,7 +6,7 @@ from faithful_agent.core.errors import InputError
 from faithful_agent.core.plugins import exits_refused
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.workspace import paths
-from faithful_agent.core.workspace.locks import exclusive, is_held
+from faithful_agent.core.workspace.locks import exclusive
 from faithful_agent.pipeline.wiring import Logger, call_stage
 
 STAGES = ("fingerprint", *paths.OUTPUTS)
@@ -26,7 +26,6 @@ def run_stage(name: str, params: Params) -> None:
 
             _work_with_model(name, params, Reporter())
         return
-    _check_no_ablation_is_left()
     # DVC's own lock goes with DVC's process, and a stage whose DVC was killed may still be cleaning up.
     with exclusive(paths.LOCKS / name, f"another run of {name}"):
         _track(name, params)
@@ -76,12 +75,3 @@ def _work_with_model(name: str, params: Params, tracked: Logger) -> None:
         launch(name, params, tracked.log)
     else:
         call_stage(name, params, tracked)
-
-
-def _check_no_ablation_is_left() -> None:
-    """Its variant would be trained and registered as if it were the user's recipe."""
-    if paths.BEFORE_EXPERIMENT.exists() and not is_held(paths.FLOW_LOCK):
-        raise InputError(
-            f"an ablation was cut short here, so {paths.PARAMS} may hold one of its variants; `faithful-agent ablate` "
-            "or `faithful-agent run` puts the workspace back first"
-        )
