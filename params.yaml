@@ -127,7 +127,7 @@ predict:
 
 evaluate:
   protocol: strict          # or radius, aitw, infigui
-  ocr_floor: false          # also score a rule that taps the text that best matches the goal
+  ocr_floor: false          # the word-match floor reads each screen by OCR, as it always does with model.elements
 
 register:
   name: faithful-agent      # of the model in MLflow's registry

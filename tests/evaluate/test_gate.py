@@ -100,7 +100,8 @@ def test_a_rare_kind_may_be_unlucky_but_several_may_not_collapse(scores, counts,
 def figures(act, actions, ocr=None, blank=None):
     """Each action is that of an ordinary step, whose trap takes Back or a swipe. Agents are given the step."""
     steps = [
-        make_step(episode=str(n), goal=str(n), action=action, target=box) for n, (action, box) in enumerate(actions)
+        make_step(episode=str(n), goal=str(n), screenshot=str(n), action=action, target=box)
+        for n, (action, box) in enumerate(actions)
     ]
     recovery = {"action": BACK, "target": None, "also_right": (Alternative(swipe("up", SIZE)),)}
     steps += [replace(step, kind="trap", family="removal", **recovery) for step in steps]

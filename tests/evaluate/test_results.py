@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from faithful_agent.core.actions import ASK_USER, BACK, HOME, Action, ParsedAnswer
+from faithful_agent.core.identity import clusters
 from faithful_agent.core.steps import Alternative
 from faithful_agent.core.store.files import write_table
 from faithful_agent.core.store.predictions import Predictions
@@ -104,7 +105,9 @@ def test_an_agent_that_ignores_the_image_meets_the_blank_floor_and_one_that_look
 
 def test_slices_overlap_and_differences_are_paired():
     steps = [
-        make_step(episode=str(n), goal=str(n), source="ab"[n % 2], subsplits=("IDD", "app_unseen")[: n % 3])
+        make_step(
+            episode=str(n), goal=str(n), screenshot=str(n), source="ab"[n % 2], subsplits=("IDD", "app_unseen")[: n % 3]
+        )
         for n in range(120)
     ]
 
@@ -151,3 +154,13 @@ def test_the_twenty_apps_with_most_steps_get_a_slice():
     table = Results(steps, {"sft": Predictions(None, answers, {}, [])}, [], [], "strict").table()
     found = {row["group"]: row["value"] for row in table if (row["by"], row["metric"]) == ("app", "general_sr")}
     assert found == {f"app{n}": float(n != 3) for n in range(20)}
+
+
+def test_episodes_of_one_step_count_together_if_they_share_their_screenshot():
+    shots = {"a": ["x"], "b": ["x"], "c": ["y"], "d": ["x", "z"]}
+    steps = [
+        make_step(episode=name, goal=name, index=at, screenshot=shot)
+        for name in shots
+        for at, shot in enumerate(shots[name])
+    ]
+    assert list(clusters(steps).values()) == ["log/a", "log/a", "log/c", "log/d", "log/d"]

@@ -13,7 +13,8 @@ from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.ingest import Ingest, Limits
 from faithful_agent.core.steps import LABELLED, Alternative, Element, Split, Step
 from faithful_agent.core.store import screenshots
-from faithful_agent.core.text import app_key, is_launcher, name_in, one_line
+from faithful_agent.core.text import app_key, is_launcher, name_in
+from faithful_agent.core.tree import on_screen
 from faithful_agent.data.passwords import typed_passwords
 from faithful_agent.data.recording import RecordedStep, Recording, check_holds, read_screenshot
 
@@ -36,7 +37,7 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path, length:
             recorded.action.check_fits(size)
             if not recorded.goal.strip():
                 raise InputError("the goal is empty")
-            elements = _on_screen(recorded.elements, size)
+            elements = on_screen(recorded.elements, size)
             target, guessed = _target(recorded, elements, size)
             others = [_aimed(each, elements, size) for each in recorded.also_right]
         step = Step(
@@ -57,7 +58,7 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path, length:
             instruction=(recorded.instruction or "").strip() or None,
             thought=(recorded.thought or "").strip() or None,
             can_open=recorded.can_open,
-            subsplits=recording.subsplits,
+            subsplits=tuple(dict.fromkeys((*recording.subsplits, *recorded.subsplits))),
             generated=recorded.generated,
             secrets=secrets,
             day=recorded.day,
@@ -126,12 +127,6 @@ def _own_apps(recording: Recording, apps: list[str | None]) -> list[str]:
     opened = [step.action.text for step in recording.steps if step.action.kind == "open"]
     used = [app for app, step in zip(apps, recording.steps, strict=True) if not step.action.leaves_app]
     return [app for app in dict.fromkeys(opened + used) if app and not is_launcher(app)]
-
-
-def _on_screen(elements: tuple[Element, ...], size: Size) -> tuple[Element, ...]:
-    screen = size.box
-    clipped = (Element(**vars(e) | {"box": e.box.intersection(screen), "text": one_line(e.text)}) for e in elements)
-    return tuple(dict.fromkeys(element for element in clipped if element.box.area))
 
 
 def _aimed(other: Alternative, elements: tuple[Element, ...], size: Size) -> Alternative:

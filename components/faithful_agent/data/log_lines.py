@@ -12,6 +12,7 @@ from faithful_agent.core import spellings
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.steps import Alternative, Split
+from faithful_agent.core.tree import WrittenElement
 from faithful_agent.data.recording import check_holds, read_at, validate
 
 Entries = Iterable[tuple[str, dict[str, Any] | InputError]]  # each with its place
@@ -20,22 +21,6 @@ _Edges = tuple[float, float, float, float]
 _SOURCE = "log"
 _FAMILY = re.compile(r"\w[\w-]{0,39}")
 _FLOOD = 1000  # bad entries, past which a file with fewer good ones is given up
-
-
-class _Element(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
-
-    box: _Edges
-    text: str | None = None
-    clickable: bool | None = None
-    scrollable: bool | None = None
-    editable: bool | None = None
-    focused: bool | None = None
-    checked: bool | None = None
-    selected: bool | None = None
-    name: str | None = None
-    described: bool | None = None
-    password: Any = None
 
 
 class _Aimed(BaseModel):
@@ -69,7 +54,7 @@ class Line(BaseModel):
     left_out: Any = None
     secret: Any = None
     time: Any = None
-    elements: list[_Element] | None = None
+    elements: list[WrittenElement] | None = None
     hierarchy: str | None = None
 
 

@@ -205,7 +205,7 @@ def _checked(line: dict[str, Any], size: Size) -> dict[str, Any]:
     if not typed.goal:
         raise InputError("the goal is empty")
     for element in typed.elements or ():
-        spellings.box(element.box)
+        element.element()
     action = spellings.action(typed.action, None, size)
     if action.kind == "swipe" and action.coordinate and action.coordinate2:
         action = stroke(action.coordinate, action.coordinate2, size)

@@ -49,6 +49,7 @@ class RecordedStep:
     aimed_by_elements: bool = False  # the agent chose one of them, and not a place in the picture
     trap: str | None = None  # the family, if the source labels the step as a trap
     also_right: tuple[Alternative, ...] = ()
+    subsplits: tuple[str, ...] = ()  # besides its episode's
 
 
 @dataclass(frozen=True)

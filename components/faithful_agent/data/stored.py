@@ -25,6 +25,7 @@ _KEPT = (
     "generated",
     "day",
     "trap",
+    "subsplits",
 )
 
 
@@ -67,4 +68,4 @@ def _recording(steps: list[Step], history_only: set[str], folder: Path) -> Recor
         for step in steps
     ]
     first = steps[0]
-    return Recording(first.source, first.episode, recorded, first.split, first.subsplits, history=first.history)
+    return Recording(first.source, first.episode, recorded, first.split, history=first.history)

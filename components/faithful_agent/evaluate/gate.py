@@ -15,7 +15,7 @@ from faithful_agent.evaluate.metrics import ROUNDING
 Figures = Mapping[str, Any]  # one model's part of metrics.json
 Metrics = Mapping[str, Figures]  # by model
 
-FLOORS = {"constant": "the best constant action", "blank": "itself with a blank screen", "ocr": "the OCR rule"}
+FLOORS = {"constant": "the best constant action", "blank": "itself with a blank screen", "ocr": "the word match"}
 ABOVE_CONSTANT = "above_constant"
 
 

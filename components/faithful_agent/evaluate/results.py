@@ -34,7 +34,7 @@ class Row:
     differences: dict[str, Estimate | None]  # such as "rft - sft", step by step
     constant: tuple[float, str] | None  # the best constant action's rate, and that action
     blank: dict[str, float | None]
-    ocr: float | None = None  # the rate of the rule that taps the text that best matches the goal
+    ocr: float | None = None  # the rate of the word match
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Results:
     families: Sequence[str]
     held_out: Sequence[str]
     protocol: str
-    ocr_answers: Mapping[str, ParsedAnswer] = field(default_factory=dict)  # of the OCR floor, where it is measured
+    ocr_answers: Mapping[str, ParsedAnswer] = field(default_factory=dict)  # of the word match, where it is measured
     breakdown: Path | None = None  # what `table` gave for these predictions; the rows are then read from it
 
     @classmethod

@@ -102,7 +102,7 @@ def test_a_refusal_names_the_kind_of_action_and_the_floor_with_their_rates():
     metrics = dict.fromkeys(["base", "sft", "rft"], summary)
     assert [cause.evidence for cause in causes(quality_checks(metrics, Gate()), metrics, Gate(), {})] == [
         "It is right on 0.0% of 9 type steps (a kind of action needs 60.0%).",
-        "General SR is 70.0% (the OCR rule: 97.0%).",
+        "General SR is 70.0% (the word match: 97.0%).",
     ]
 
 

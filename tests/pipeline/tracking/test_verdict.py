@@ -59,5 +59,5 @@ def test_the_ocr_rule_stands_beside_the_models_where_it_was_measured():
     summary = results_of(paths.TESTED, rft=agent(removal=1)).summary("rft")
     assert headline_columns({"rft": summary}) == ["rft", "steps", "meaning"]
     summary["floors"]["ocr"] = {"trap_sr/removal": 0.25}
-    assert headline_columns({"rft": summary}) == ["rft", "OCR rule", "steps", "meaning"]
+    assert headline_columns({"rft": summary}) == ["rft", "word match", "steps", "meaning"]
     assert ["  removal", "50.0%", "25.0%", "2", ""] in headline_rows({"rft": summary})

@@ -1,6 +1,7 @@
 """Our own step log: an entry for each step. See docs/data.md."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from faithful_agent.core import spellings
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Size
-from faithful_agent.core.steps import Element, Step
+from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import grouped
 from faithful_agent.data.episodes import given_alternatives
 from faithful_agent.data.frames import Scale, plain_scale
@@ -17,7 +18,6 @@ from faithful_agent.data.hierarchy import Hierarchy, parse_hierarchy
 from faithful_agent.data.listing import OTHER_LOGS
 from faithful_agent.data.log_lines import Entries, Line, Losses, PlacedLine, also_right, good_lines
 from faithful_agent.data.logs import entries, is_step_log, linked_file
-from faithful_agent.data.passwords import PasswordField
 from faithful_agent.data.recording import (
     HISTORY_ONLY,
     Found,
@@ -117,9 +117,8 @@ def _recording(lines: list[PlacedLine], origin: Origin) -> Recording:
     return Recording(
         first.source,
         first.episode,
-        steps,
+        [replace(step, subsplits=step.subsplits or first.subsplits) for step in steps],
         split,
-        first.subsplits,
         succeeded=any(each.line.outcome == "success" for each in lines),
         frame_is_assumed=origin.source.coordinates is None,
         notes=tuple(islice(_empty_boxes(lines), 1)),
@@ -174,13 +173,7 @@ def _seen(line: Line, place: str, log: Path, origin: Origin) -> tuple[Path, Size
             dump = read_file(linked_file(log, line.hierarchy, origin.root, origin.source))
             with read_at(line.hierarchy):
                 return screenshot, size, parse_hierarchy(dump, origin.limits)
-        elements = tuple(
-            (PasswordField if spellings.is_true(given.password) else Element)(
-                spellings.box(given.box), **given.model_dump(exclude={"box", "password"}, exclude_none=True)
-            )
-            for given in line.elements or ()
-        )
-        return screenshot, size, Hierarchy(elements)
+        return screenshot, size, Hierarchy(tuple(each.element() for each in line.elements or ()))
 
 
 def _step(
@@ -208,6 +201,7 @@ def _step(
             history_only=spellings.word(line.left_out) == HISTORY_ONLY or spellings.is_true(line.left_out),
             secret=spellings.is_true(line.secret) or screen.secret,
             day=spellings.day(line.time) or spellings.day(line.episode),
+            subsplits=line.subsplits,
             trap=line.trap,
             also_right=also_right(line, origin.source.coordinates, size),
         )

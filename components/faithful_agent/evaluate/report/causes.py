@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from faithful_agent.core.settings.register import Gate
+from faithful_agent.core.steps import LABELLED
 from faithful_agent.evaluate.gate import ABOVE_CONSTANT, FLOORS, Check, Metrics, quality_checks, rate_checks
 from faithful_agent.evaluate.report.terms import Advice, check_title, listed, percent
 
@@ -36,7 +37,8 @@ def too_few_steps(short: Sequence[Check], empty: Mapping[str, str]) -> Advice:
         evidence = [f"There is nothing to count for {listed([check_title(check.name) for check in short])}."]
     named = [family for check in short if (family := check.name.partition("/")[2]) in empty]
     evidence += [empty[family] for family in dict.fromkeys(named)]
-    rates = [f"`perturb.rates.{family}`" for family in families if family not in empty]
+    labelled = [family for family in families if family.startswith(LABELLED)]
+    rates = [f"`perturb.rates.{family}`" for family in families if family not in (*empty, *labelled)]
     if not families and sizes.keys() & {"trap_steps", "held_out_steps"}:
         rates.append("`perturb.rates`")
     if any(check.name.startswith("control_") for check in short):
@@ -44,6 +46,8 @@ def too_few_steps(short: Sequence[Check], empty: Mapping[str, str]) -> Advice:
     remedy = f"Add {_MORE_EPISODES}"
     if rates:
         remedy += f", {'and' if 'general_steps' in sizes else 'or'} raise {listed(rates)}"
+    if labelled:
+        remedy += f". Label more test steps for {listed(labelled)}, or give rare families one name in the logs' `trap`"
     return Advice("The test split is too small to judge by", " ".join(evidence), f"{remedy}.")
 
 
@@ -204,13 +208,17 @@ class _Refusal:
         )
 
     def _blind(self, checks: Sequence[Check]) -> Advice:
-        rates = [f"`perturb.rates.{c.name.partition('/')[2]}`" for c in checks if c.name.startswith("trap_sr/")]
-        blind = f"On {percent(self._model['blind_action'])} of traps it does what was right before the change."
-        return Advice(
-            "It falls for traps",
-            f"{self._shortfalls(checks)} {blind}",
-            f"Train on more of them: raise {listed(rates) or '`perturb.rates`'}, then `sft.epochs` or `rft.steps`.",
-        )
+        families = [check.name.partition("/")[2] for check in checks if check.name.startswith("trap_sr/")]
+        labelled = [family for family in families if family.startswith(LABELLED)]
+        rates = [f"`perturb.rates.{family}`" for family in families if family not in labelled]
+        ways = [f"label more training steps for {listed(labelled)}"] if labelled else []
+        if rates or not labelled:
+            ways.append(f"raise {listed(rates) or '`perturb.rates`'}")
+        evidence = self._shortfalls(checks)
+        if (blind := self._model["blind_action"]) is not None:
+            evidence += f" On {percent(blind)} of traps it does what was right before the change."
+        then = "`sft.epochs` or `rft.steps`" if rates or not labelled else "raise `sft.epochs` or `rft.steps`"
+        return Advice("It falls for traps", evidence, f"Train on more of them: {listed(ways)}, then {then}.")
 
     def _narrow(self, checks: Sequence[Check]) -> Advice:
         return Advice(

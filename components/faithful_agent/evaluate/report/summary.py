@@ -35,14 +35,12 @@ def verdict_notes(verdict: Mapping[str, Any]) -> list[str]:
 
 
 def print_summary(
-    metrics: Mapping[str, Mapping[str, Any]], causes: Sequence[Advice], version: str, notes: Sequence[str], address: str
+    metrics: Mapping[str, Mapping[str, Any]], causes: Sequence[Advice], outcome: str, notes: Sequence[str], address: str
 ) -> None:
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    console.print(outcome, style="bold red" if causes else "bold green")
     if causes:
-        console.print("The gate refused the RFT model, so it is not registered.", style="bold red")
         console.print(as_text(causes))
-    else:
-        console.print(f"The gate passed: {version} has the alias `candidate`.", style="bold green")
     console.print(headline_table(metrics))
     console.print("\n".join(notes), end="\n\n")
     console.print(
@@ -55,7 +53,7 @@ def print_summary(
 
 
 def headline_columns(metrics: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    return [*metrics, *(["OCR rule"] if _ocr_floor(metrics) else []), "steps", "meaning"]
+    return [*metrics, *(["word match"] if _ocr_floor(metrics) else []), "steps", "meaning"]
 
 
 def headline_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from faithful_agent.core.settings.evaluate import Evaluate
+from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.store.dataset import read_steps
@@ -21,7 +22,8 @@ from faithful_agent.pipeline.tracking.runs import StageRun
 
 def stage(name: str, params: Params, tracked: StageRun) -> None:
     outputs = paths.METRICS, paths.BREAKDOWN, paths.PLOTS / "evaluate.csv"
-    metrics = run(params.evaluate, paths.TESTED, paths.ANSWERS, *outputs, params.runtime)
+    metrics = run(params.evaluate, params.model, paths.TESTED, paths.ANSWERS, *outputs, params.runtime)
+    write_json(paths.SCORES, {name: round(rate, 4) for name in HEADLINE if (rate := metrics["rft"][name]) is not None})
     # MLflow refuses the brackets of "terminate(success)" in a metric's name.
     tracked.log(0, {model: {**figures, "actions": {}} for model, figures in metrics.items()})
     record_scores(tracked, metrics, paths.TESTED, paths.ANSWERS)
@@ -31,6 +33,7 @@ def stage(name: str, params: Params, tracked: StageRun) -> None:
 
 def run(
     settings: Evaluate,
+    asked: Model,
     datasets: tuple[Path, ...],
     answers: Mapping[str, Path],
     out: Path,
@@ -38,9 +41,9 @@ def run(
     plot: Path,
     runtime: Runtime,
 ) -> dict[str, Any]:
-    results = Results.read(datasets, answers, settings.protocol)
-    if settings.ocr_floor:
-        results = with_ocr_floor(results, Screenshots(datasets), runtime)
+    """The word-match floor is given what the models were, by `asked`. Their own OCR is then in the cache."""
+    results, uses_ocr = Results.read(datasets, answers, settings.protocol), settings.ocr_floor or asked.elements
+    results = with_ocr_floor(results, Screenshots(datasets), runtime, uses_ocr, asked.show_instruction)
     metrics = {model: results.summary(model) for model in answers}
     write_json(out, metrics)
     write_table(breakdown, results.table())
