@@ -17,10 +17,9 @@ from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_steps
-from faithful_agent.core.store.files import read_records, write_json, write_records, write_table
+from faithful_agent.core.store.files import read_records, write_records, write_table
 from faithful_agent.core.store.formats import Format
 from faithful_agent.core.store.predictions import read_predictions
-from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.experiment import experiment_name
 from faithful_agent.evaluate.metrics import HEADLINE
 from faithful_agent.evaluate.protocols import is_right
@@ -56,7 +55,6 @@ def record_scores(
         if found.get(name) is not None
     }
     run.backlog.add_metrics(0, scores, run.parent_id)
-    write_json(paths.SCORES, {name: round(scores[name], 4) for name in HEADLINE if name in scores})
     steps, mask = {step.id: step for step in read_steps(*datasets, split="test", outline=True)}, Mask.of(datasets)
 
     def kept(answer: ParsedAnswer, step: Step, protocol: str) -> dict[str, Any] | None:
