@@ -31,6 +31,7 @@ ingest:
   max_bad_records: 0        # up to this many are set aside with their episodes; more fail the stage
   ocr: without_elements     # which recorded steps OCR reads: never, without_elements, or always, which drops unseen labels too
   recoveries: true          # Back is also right for a tap on a back arrow, and a tap on an app's icon for `open`
+  teacher_model: null       # a vision model at runtime.teacher, which adds instructions to the tasks of screens
   limits:                   # input past one of these is refused
     image_megapixels: 64
     line_mib: 16

@@ -10,6 +10,7 @@ from faithful_agent.core.geometry import Box, Size
 Split = Literal["train", "validation", "test"]
 Kind = Literal["general", "trap", "control"]
 
+MODEL_LABELLED = "model-labelled"  # the subsplit of the instructions that a teacher wrote
 LABELLED = "labelled-"  # before the family of a trap that a log brings, which may share its name with one of ours
 ENTRIES = ("click", "open")  # the kinds of action that Back undoes
 

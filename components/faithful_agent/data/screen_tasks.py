@@ -39,6 +39,7 @@ def screen_recording(source: str, picture: Path, hierarchy: Callable[[Size], Hie
             size=screen.size,
             generated=True,
             secret=False,
+            subsplits=(task.kind,),
             trap=task.trap,
             also_right=task.also_right,
         )

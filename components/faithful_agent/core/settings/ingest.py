@@ -125,6 +125,7 @@ class Ingest(Section):
     max_bad_records: Count = 0
     ocr: Literal["never", "without_elements", "always"] = "without_elements"
     recoveries: bool = True
+    teacher_model: str | None = None
     limits: Limits = Limits()
     plugins: PluginSettings = Field(default={})
 

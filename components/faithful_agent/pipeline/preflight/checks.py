@@ -55,11 +55,13 @@ def findings(params: Params, runner: str, with_training: bool = False) -> Iterat
     extents: list[Extent] = []
     model = _Weights()
     devices: list[Devices] = []
+    annotate = params.annotate
+    teachers = params.ingest.teacher_model, annotate.teacher.model if annotate.annotator == "teacher" else None
     checks: list[tuple[str, Callable[[], str]]] = [
         ("parameters", lambda: f"valid, from the {params.profile} profile"),
         *(("source", partial(_source, source, params, extents)) for source in params.ingest.sources),
         ("model", lambda: _model(params, model)),
-        *([("teacher", lambda: _teacher(params))] if params.annotate.annotator == "teacher" else []),
+        *(("teacher", partial(_teacher, params, name)) for name in dict.fromkeys(teachers) if name),
         ("MLflow", lambda: _mlflow(params)),
         ("DVC remote", _remote),
         ("Prefect", _prefect),
@@ -101,9 +103,9 @@ def _model(params: Params, weights: _Weights) -> str:
     return f"{model.name} at {model.revision}, {amount}" + ("" if is_here else ", to be downloaded") + notes
 
 
-def _teacher(params: Params) -> str:
+def _teacher(params: Params, model: str) -> str:
     """One greeting, which tries address, key and model."""
-    connection, model = params.runtime.teacher.model_copy(update={"retries": 0}), params.annotate.teacher.model or ""
+    connection = params.runtime.teacher.model_copy(update={"retries": 0})
     with TemporaryDirectory() as scratch, Client(connection, model, Memo(Path(scratch))) as client:
         reply = client.ask(
             "check", lambda: GREETING, params.annotate.teacher.max_tokens, params.annotate.teacher.temperature

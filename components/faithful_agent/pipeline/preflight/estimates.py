@@ -26,7 +26,7 @@ from faithful_agent.engine.base_model import local_folder
 
 _BYTES_PER_DEMO_STEP = 4000
 _BYTES_PER_SHARD_STEP = 600_000  # AndroidControl has 84,000 steps in 50 GB
-_TASKS_PER_SCREEN = 3  # about, on real screens
+_TASKS_PER_SCREEN = 7  # about, on real screens
 _STEPS_PER_EPISODE = 4  # a guess, for an environment
 _ADAPTER_SHARE = 0.02
 _SUITABLE = 0.45  # the share of steps from which a family can make a trap, on the demo phone

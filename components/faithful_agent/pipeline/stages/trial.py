@@ -30,7 +30,7 @@ from faithful_agent.method.sft import train_batch
 from faithful_agent.pipeline.wiring import Logger
 
 _SCREEN = Size(1080, 2400)
-_TASKS_PER_SCREEN = 3  # about, on real screens
+_TASKS_PER_SCREEN = 7  # about, on real screens
 
 
 def stage(name: str, params: Params, tracked: Logger) -> None:
