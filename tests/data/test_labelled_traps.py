@@ -77,7 +77,7 @@ def test_it_is_scored_and_gated_by_family(steps, tmp_path):
     assert any(each.startswith("trap_sr/labelled-absent") for each in failures(rate_checks(figures, Gate())))
     assert {each.name: each.value for each in size_checks(test, families, Gate())}["trap_steps/labelled-popup"] == 1
     write_report(tmp_path / "index.html", Verdict("Run"), results, Screenshots((tmp_path / "recorded",)), {})
-    assert "labelled-absent" in (tmp_path / "index.html").read_text()
+    assert "labelled-absent" in (tmp_path / "index.html").read_text().split("Trap SR on labelled traps")[1][:900]
 
 
 def test_the_recorder_writes_both_keys(tmp_path):

@@ -8,7 +8,7 @@ from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.workspace import paths
 from faithful_agent.evaluate.omissions import omissions
-from faithful_agent.evaluate.report.summary import ending_page, headline_columns, headline_rows, verdict_notes
+from faithful_agent.evaluate.report.summary import ending_page, verdict_notes
 from faithful_agent.pipeline.tracking.lineage import count_tries, record_try
 from faithful_agent.pipeline.tracking.runs import stage_run
 from tests.agents import results_of
@@ -54,10 +54,9 @@ def test_the_first_releases_verdict_is_still_told():
     assert len(verdict_notes({"passed": True, "checks": [], "version": 1, "models_tried": 1})) == 1
 
 
-def test_the_ocr_rule_stands_beside_the_models_where_it_was_measured():
+def test_the_word_match_is_told_where_it_was_measured():
     store(recorded(4))
     summary = results_of(paths.TESTED, rft=agent(removal=1)).summary("rft")
-    assert headline_columns({"rft": summary}) == ["rft", "steps", "meaning"]
-    summary["floors"]["ocr"] = {"trap_sr/removal": 0.25}
-    assert headline_columns({"rft": summary}) == ["rft", "word match", "steps", "meaning"]
-    assert ["  removal", "50.0%", "25.0%", "2", ""] in headline_rows({"rft": summary})
+    assert "word match" not in ending_page("Done", "", metrics={"rft": summary})
+    summary["floors"]["ocr"] = {"general_sr": 0.25}
+    assert "A word match with no model: General SR 25.0%" in ending_page("Done", "", metrics={"rft": summary})

@@ -11,6 +11,7 @@ from rich.table import Table
 
 from faithful_agent.core.workspace import paths
 from faithful_agent.evaluate.gate import Check
+from faithful_agent.evaluate.metrics import METRICS
 from faithful_agent.evaluate.omissions import omission_notes
 from faithful_agent.evaluate.report.audit import AGENT
 from faithful_agent.evaluate.report.terms import Advice, as_text, percent, table, titles
@@ -53,16 +54,16 @@ def print_summary(
 
 
 def headline_columns(metrics: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    return [*metrics, *(["word match"] if _ocr_floor(metrics) else []), "steps", "meaning"]
+    return [*metrics, "steps", "meaning"]
 
 
 def headline_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
     """A title, and a cell for each of `headline_columns`."""
-    models, ocr, names = list(metrics.values()), _ocr_floor(metrics), titles(is_audit=AGENT in metrics)
+    models, names = list(metrics.values()), titles(is_audit=AGENT in metrics)
     last = models[-1]
 
     def row(name: str, steps: object = "", title: str = "", rates: list[float | None] | None = None) -> list[str]:
-        rates = [*(rates or [model.get(name) for model in models]), *([ocr.get(name)] if ocr else [])]
+        rates = rates or [model.get(name) for model in models]
         return [title or names[name], *map(percent, rates), str(steps), _MEANINGS.get(name, "")]
 
     def traps(kind: str, families: str) -> list[list[str]]:
@@ -98,12 +99,15 @@ def headline_table(metrics: Mapping[str, Mapping[str, Any]]) -> Table:
     table.add_column(meaning, style="dim")
     for row in headline_rows(metrics):
         table.add_row(*row)
+    table.caption, table.caption_justify = floor_note(metrics), "left"
     return table
 
 
-def _ocr_floor(metrics: Mapping[str, Mapping[str, Any]]) -> Mapping[str, float]:
-    """It is the same for every model."""
-    return list(metrics.values())[-1].get("floors", {}).get("ocr") or {}
+def floor_note(metrics: Mapping[str, Mapping[str, Any]]) -> str:
+    """The word match is the same for every model. It is no column, which would not fit beside three."""
+    floor = list(metrics.values())[-1].get("floors", {}).get("ocr") or {}
+    rates = [f"{METRICS[name]} {percent(floor[name])}" for name in ("trap_sr", "general_sr") if name in floor]
+    return f"A word match with no model: {', '.join(rates)}" if rates else ""
 
 
 def ending_page(
@@ -121,6 +125,7 @@ def ending_page(
         parts.append(_verbatim(as_text([Advice(**each) for each in causes])))
     if metrics:
         parts.append(table(["Test split", *headline_columns(metrics)], headline_rows(metrics)))
+        parts += filter(None, [floor_note(metrics)])
     if checks:
         rows = [
             [f"`{check.name}`", check.spelt(check.value), check.spelt(check.threshold), _mark(check.passed)]
