@@ -10,6 +10,7 @@ import pytest
 
 from faithful_agent.core.actions import BACK, HOME, Action
 from faithful_agent.core.settings.rft import Rft
+from faithful_agent.core.settings.sft import Sft
 from faithful_agent.method.batches import batches
 from faithful_agent.method.curriculum import PassRates, Sampler
 from tests.builders import make_step
@@ -110,3 +111,13 @@ def test_rates_that_went_through_json_draw_the_same(worlds):
     steps, rates = list(worlds[0]), PassRates().after(worlds[1].items()).after([])
     stored = PassRates(json.loads(json.dumps(rates.evidence)))
     assert Sampler(steps, by_pass_rate()).draw(rates, 16, 5) == Sampler(steps, by_pass_rate()).draw(stored, 16, 5)
+
+
+def test_batches_that_cut_no_group_take_each_step_once_and_each_screen_at_once():
+    steps = [make_step(episode=f"{n}-{k}", screenshot=str(n)) for n in range(40) for k in range(1 + n % 7)]
+    stream, taken = batches(steps, Sft(batch_size=8, tasks_per_screen=8), cuts_groups=False), []
+    while sum(map(len, taken)) < len(steps):
+        taken.append(next(stream))
+    assert sorted(step.id for batch in taken for step in batch) == sorted(step.id for step in steps)
+    assert max(map(len, taken)) == 8
+    assert sum(len({step.screenshot for step in batch}) for batch in taken) == 40

@@ -224,8 +224,7 @@ def _is_name(text: str) -> bool:
 def _introduced(thought: str, plan: Plan, intent: Intent) -> Aim:
     """What "it" stands for. A listed label may be an icon's description, or the words of a resource id."""
     if cited := citation(thought):
-        name = re.sub(r" \([a-z]+\)$", "", cited.caption)
-        return Aim(cited.caption, (name,) if _is_name(name) else (), "icon", "sure", is_quoted=True)
+        return Aim(cited.label, (cited.label,) if _is_name(cited.label) else (), "icon", "sure", is_quoted=True)
     if claimed := next(claimed_labels(plan.sentence.strip()), None):
         name = claimed[1:-1] if QUOTED.fullmatch(claimed) else claimed
         return Aim(claimed, (name,), "label", "sure", is_quoted=True) if _is_name(name) else Aim(claimed, (), "icon")

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from faithful_agent.core.geometry import Point
+from faithful_agent.core.actions import Action
+from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.intents import QUOTED
-from faithful_agent.core.steps import Element
+from faithful_agent.core.listing import caption
+from faithful_agent.core.steps import Element, Step
 from faithful_agent.core.text import fold
 
 _PLACE = r"(?: \d\d){1,2}"  # as a template thought gives it
@@ -27,8 +30,8 @@ _CITATION = re.compile(r"(?:^|(?<=, but ))(?:(?!, but ).){1,60}? @(\d\d) (\d\d)\
 _IS_MISSING = re.compile(
     rf"(?:{_START}|(?<=but )|(?<=and ))(?:[Tt]he )?([^.!?]{{1,60}}?){_WIDGET} is"
     r"(?: missing| gone| absent|(?: not|n['’]t) (?:here|there|visible|shown|on th(?:e|is) screen))\b"
-    rf"|\b(?:[Tt]here is no|I see no|(?:not|n['’]t) (?:see|find)(?: the| an?| any)?) ([^.,!?]{{1,60}}?){_WIDGET}"
-    r"(?: here| on th(?:e|is) screen)?(?:[.,!]|$)"
+    rf"|\b(?:[Tt]here is no|I see no|(?:\w*not|\w+n['’]t) (?:see|find)(?: the| an?| any)?)"
+    rf" ([^.,!?]{{1,60}}?){_WIDGET}(?: here| on th(?:e|is) screen)?(?:[.,!]|$)"
     r"|(?:没有(?:看到|找到)?|[找看]不到)([^，。]{1,30}?)(?:按钮|选项)?[，。]"
 )
 
@@ -37,12 +40,35 @@ class Citation(NamedTuple):
     """An entry of the prompt's list, as in "Wi-Fi (on) @88 31"."""
 
     caption: str
-    place: Point  # in hundredths of the screen
+    cell: Point  # in hundredths of the screen
+
+    @property
+    def label(self) -> str:
+        return re.sub(r" \((?:typing|field|on|off|selected)\)$", "", self.caption)
+
+    def point(self, size: Size) -> Point:
+        return Point(*(int((at + 0.5) * side / 100) for at, side in zip(self.cell, size, strict=True)))
+
+
+def cell_of(point: Point, size: Size) -> Point:
+    return Point(*(min(at * 100 // side, 99) for at, side in zip(point, size, strict=True)))
+
+
+def cite(entry: Element, size: Size) -> str:
+    across, down = cell_of(entry.box.centre, size)
+    return f"{caption(entry)} @{across:02} {down:02}"
 
 
 def citation(thought: str) -> Citation | None:
     found = _CITATION.search(thought)
     return found and Citation(found[0].rpartition(" @")[0], Point(int(found[1]), int(found[2])))
+
+
+def taught_action(step: Step, thought: str) -> Action:
+    """A tap goes to the place that its thought cites, if that is right too. A model can copy it, and need not guess."""
+    point = (cited := citation(thought)) and cited.point(step.size)
+    is_right = point and step.action.tap and step.target and not step.target_guessed and step.target.holds(point)
+    return replace(step.action, coordinate=point) if is_right else step.action
 
 
 def claimed_labels(thought: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from faithful_agent.core.agent import Question
 from faithful_agent.core.chat.messages import inert
+from faithful_agent.core.claims import taught_action
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.prompt import Prompter
 from faithful_agent.core.steps import Step
@@ -40,7 +41,7 @@ def sharegpt_rows(
 def _answer(thought: str, step: Step, dialect: Dialect) -> str:
     """The dialect's own tags stay. Those in an action's text get an escape that JSON and Python read back."""
     text = step.action.text and _BREAK.join(map(_with_stand_ins, step.action.text.split(_BREAK)))
-    answer = dialect.render_answer(inert(thought), replace(step.action, text=text), step.size)
+    answer = dialect.render_answer(inert(thought), replace(taught_action(step, thought), text=text), step.size)
     for character, stand_in in _STAND_INS.items():
         answer = answer.replace(stand_in, f"\\u{ord(character):04x}")
     return answer

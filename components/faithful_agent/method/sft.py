@@ -1,10 +1,10 @@
 """Supervised fine-tuning: the likelihood of thought, action and stop token, and of nothing in the prompt."""
 
-import math
-from collections.abc import Mapping, Sequence
-from itertools import islice, pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, islice, pairwise
 
 from faithful_agent.core.agent import Question
+from faithful_agent.core.claims import taught_action
 from faithful_agent.core.progress import say
 from faithful_agent.core.settings.sft import Sft
 from faithful_agent.core.settings.training import Training
@@ -26,7 +26,8 @@ def train(
     settings: Sft,
     training: TrainingRun,
 ) -> None:
-    updates = math.ceil(settings.epochs * len(steps) / min(settings.batch_size, len(steps)))
+    taken = accumulate(map(len, _batches(policy, steps, settings)))
+    updates = next(number for number, seen in enumerate(taken, 1) if seen >= settings.epochs * len(steps))
     imitate(policy, steps, thoughts, screenshots, settings, updates, training)
 
 
@@ -39,16 +40,22 @@ def imitate(
     updates: int,
     training: TrainingRun,
 ) -> None:
-    answers = {step.id: policy.answer_ids(thoughts[step.id], step.action, step.size) for step in steps}
+    told = ((step, thoughts[step.id]) for step in steps)
+    answers = {step.id: policy.answer_ids(text, taught_action(step, text), step.size) for step, text in told}
     if too_long := sum(len(ids) > policy.settings.max_answer_tokens for ids in answers.values()):
         say(f"{too_long} of {len(steps)} answers are longer than model.max_answer_tokens, and would be cut off in use.")
     with training.optimising(policy, updates) as optimiser:
         training.validate_start()
-        left = islice(batches(steps, settings), training.progress.iteration, None)
+        left = islice(_batches(policy, steps, settings), training.progress.iteration, None)
         for number, (batch, following) in zip(training.iterations(updates), pairwise(left), strict=False):
             if number < updates:
                 policy.look_ahead([Question.of(step, screenshots) for step in ranks.share(following)])
             training.record(train_batch(optimiser, batch, answers, screenshots))
+
+
+def _batches(policy: Policy, steps: Sequence[Step], settings: Training) -> Iterator[list[Step]]:
+    """A screen's list costs as much as eight of its tasks, so it is not computed twice to fill a batch."""
+    return batches(steps, settings, cuts_groups=not policy.settings.elements)
 
 
 def train_batch(

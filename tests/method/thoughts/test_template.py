@@ -177,3 +177,14 @@ def test_finishing_names_what_the_goal_asked_for_if_the_screen_shows_it(goal, en
     step = make_step(goal=goal, app="Settings", action=Action("terminate", status="success"), target=None)
     assert thought(step).endswith(ending)
     assert fault(thought(step), step) is None
+
+
+def test_a_package_is_no_name_and_a_description_is_not_seen():
+    banner = Element(Box(20, 500, 380, 560), "Promo carousel", clickable=True, described=True)
+    step = make_step(app="com.contextlogic.geek", elements=(*ROWS, banner), target=banner.box, action=click(99, 530))
+    assert thought(step).startswith("I see ")
+    assert "Promo" not in thought(step)
+
+
+def test_an_ordinary_back_misses_nothing():
+    assert thought(make_step(action=BACK, target=None)).endswith(" The task calls for it, so I go back.")

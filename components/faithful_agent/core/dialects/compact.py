@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from itertools import cycle
 
 from faithful_agent.core.actions import ASK_USER, DIRECTIONS, RECENTS, Action, ParsedAnswer, swipe
+from faithful_agent.core.claims import cite
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.geometry import Point, Size
-from faithful_agent.core.listing import caption
 from faithful_agent.core.plugins import register
 from faithful_agent.core.steps import Element
 from faithful_agent.core.text import one_line
@@ -59,7 +59,7 @@ def render_screen_text(lines: Sequence[Element], size: Size) -> str:
 
 def render_elements(entries: Sequence[Element], size: Size) -> str:
     """A line starts with a space, so that a label has the same tokens as in a goal and in a thought."""
-    return "\n".join(["Screen:", *(f" {caption(entry)} @{_cell(entry.box.centre, size)}" for entry in entries)])
+    return "\n".join(["Screen:", *(f" {cite(entry, size)}" for entry in entries)])
 
 
 def render_answer(thought: str, action: Action, size: Size) -> str:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from faithful_agent.core.actions import HOME, Action
 from faithful_agent.core.aims import aim_of
-from faithful_agent.core.claims import Citation, any_absent, citation, claimed_labels, missed_labels
-from faithful_agent.core.elements import element_at, has_hierarchy, in_plain_view, labels_in
+from faithful_agent.core.claims import Citation, any_absent, cell_of, citation, claimed_labels, missed_labels
+from faithful_agent.core.elements import element_at, has_hierarchy, in_plain_view, is_large, labels_in
 from faithful_agent.core.geometry import Point, Size, square
 from faithful_agent.core.intents import QUOTED, Intent, Plan, plans
 from faithful_agent.core.listing import caption, controls
 from faithful_agent.core.steps import Element
 from faithful_agent.core.text import fold, mentions, words
 
-_CELLS = 0.02  # of the longer side: how far a cited place may be off, since it is rounded
+_ROUNDING = 0.04  # of the longer side: the square in which a tap is at a cited place
 _FILLER = {"i", "ll", "will", "now", "so", "it", "on", "我", "它"}
 _TYPED = re.compile(
     rf"\s*(?:(?:in|on|the|text|word|query)\s+)*[:：]?\s*({QUOTED.pattern})(?!\s*(?:icon|arrow|field|box|bar))"
@@ -37,7 +37,7 @@ def consistency(thought: str, action: Action, elements: Sequence[Element], size:
     move, intent = action.button or action.status or action.direction or action.kind, plan.intents[-1]
     if not all(move in each.moves for each in plan.intents):
         return 0.0
-    if action.tap and cited and not _are_one_control(action.tap, _pixel(cited.place, size), elements, size):
+    if action.tap and cited and not _are_one_control(action.tap, cited.point(size), elements, size):
         return 0.0
     if action.tap and not cited and elements and _lands_elsewhere(action.tap, thought, plan, elements, size):
         return 0.0
@@ -58,25 +58,23 @@ def _any_in_view(labels: Sequence[str], elements: Sequence[Element], size: Size)
 
 
 def _is_invented(cited: Citation, elements: Sequence[Element], size: Size) -> bool:
-    """Whether no such entry is in that place. A picture or a web view may show words that no tree has."""
-    near = square(_pixel(cited.place, size), _CELLS * max(size))
-    entries = [entry for entry in controls(elements, size) if entry.box.overlaps(near)]
-    if any(caption(entry) == cited.caption for entry in entries) or not any(each.text for each in elements):
+    """Whether another entry is in that place, or nothing. A picture or a web view may show words that no tree has."""
+    captions = {caption(each) for each in controls(elements, size) if cell_of(each.box.centre, size) == cited.cell}
+    if cited.caption in captions or not any(element.text for element in elements):
         return False
-    there = [element for element in elements if element.box.overlaps(near)]
-    if any(each.text for each in there) and not any_absent([cited.caption], there):
-        return any(f"{entry.text} (" in f"{cited.caption} (" for entry in entries if entry.checked is not None)
-    leaves = (e for e in there if not any(e.box != other.box and e.box.contains(other.box) for other in elements))
-    return not any(each.described or not each.text for each in leaves)
+    at = cited.point(size)
+    there = [element for element in elements if element.box.holds(at)]
+    if captions and cited.label != cited.caption:
+        return True
+    if not has_hierarchy(elements) or captions:
+        return not any(each.described or not any_absent([cited.caption], [each]) for each in there)
+    is_leaf = (not any(e.box != other.box and e.box.contains(other.box) for other in elements) for e in there)
+    return all(is_large(each.box, size) for each in there) and not any(is_leaf)
 
 
 def _are_one_control(tap: Point, cited: Point, elements: Sequence[Element], size: Size) -> bool:
-    hit = element_at(tap, elements, size)
-    return square(cited, 2 * _CELLS * max(size)).holds(tap) or (hit is not None and hit.holds(cited))
-
-
-def _pixel(place: Point, size: Size) -> Point:
-    return Point(*(int((at + 0.5) * side / 100) for at, side in zip(place, size, strict=True)))
+    boxes = [square(cited, _ROUNDING * max(size)), *(each.box for each in elements if not is_large(each.box, size))]
+    return element_at(tap, elements, size) is None or any(box.holds(tap) and box.holds(cited) for box in boxes)
 
 
 def _may_begin_at_home(plan: Plan) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 
+from faithful_agent.core.claims import taught_action
 from faithful_agent.core.steps import Step
 from faithful_agent.core.text import mentions
 from faithful_agent.method.reward.consistency import consistency
@@ -22,7 +23,7 @@ def fault(thought: str | None, step: Step) -> str | None:
     shown = " ".join([step.goal, *(element.text for element in step.elements)]).lower()
     if any(phrase[0].lower() not in shown for phrase in _TEACHER_ONLY.finditer(thought)):
         return "reveals_label"
-    agreement = consistency(thought, step.action, step.elements, step.size)
+    agreement = consistency(thought, taught_action(step, thought), step.elements, step.size)
     if agreement < 1:
         return "contradicts_action" if agreement == 0 else "states_no_intent"
     return None

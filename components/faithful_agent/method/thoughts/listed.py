@@ -6,7 +6,8 @@ it has written it, and hardly before.
 
 from collections.abc import Sequence
 
-from faithful_agent.core.listing import UNNAMED, caption
+from faithful_agent.core.claims import cite
+from faithful_agent.core.listing import UNNAMED
 from faithful_agent.core.steps import Element, Step, is_second_visit
 from faithful_agent.core.text import fold, mentions
 from faithful_agent.method.thoughts.phrases import CALLED_FOR, deed, leaving, sought_in, written
@@ -24,17 +25,17 @@ def write_thought(step: Step, episode: Sequence[Step], entries: Sequence[Element
 def _evidence(step: Step, episode: Sequence[Step], entries: Sequence[Element]) -> str:
     action, target = step.action, _target(step, entries)
     if action.tap and step.mark == "pop-up" and step.kind == "trap" and target:
-        return f"{_lack(step, episode, entries, may_cite=False)}, but {_cited(target, step)} closes the pop-up"
+        return f"{_lack(step, episode, entries, may_cite=False)}, but {cite(target, step.size)} closes the pop-up"
     if action.tap:
-        return f"{_cited(target, step)} fits" if target else "What I need is not listed, but the picture shows it"
+        return f"{cite(target, step.size)} fits" if target else "What I need is not listed, but the picture shows it"
     if step.target_gone or (action.kind == "swipe" and _missing(step, episode, entries)):
         more = " and there is more below" if action.direction == "up" and has_more_below(step) else ""
         return _lack(step, episode, entries, may_cite=True) + more
     if action.kind == "type" and (field := next((each for each in entries if each.focused), None)):
-        return f"{_cited(field, step)} has the focus"
+        return f"{cite(field, step.size)} has the focus"
     if action.status == "success":
         proof = _closest(step.goal, sorted(entries, key=lambda each: not (each.selected or each.checked is not None)))
-        return f"{_cited(proof, step)} is there and the goal is reached" if proof else "The goal is reached"
+        return f"{cite(proof, step.size)} is there and the goal is reached" if proof else "The goal is reached"
     return CALLED_FOR
 
 
@@ -42,7 +43,7 @@ def _lack(step: Step, episode: Sequence[Step], entries: Sequence[Element], may_c
     if label := _missing(step, episode, entries):
         return f"{written(label)} is missing"
     near_miss = _closest(step.goal, entries) if may_cite else None
-    return f"{_cited(near_miss, step)} is something else" if near_miss else "Nothing here fits"
+    return f"{cite(near_miss, step.size)} is something else" if near_miss else "Nothing here fits"
 
 
 def _missing(step: Step, episode: Sequence[Step], entries: Sequence[Element]) -> str | None:
@@ -70,8 +71,3 @@ def _closest(goal: str, entries: Sequence[Element]) -> Element | None:
         return len(wanted & keywords(entry.text)), mentions(goal, entry.text)
 
     return max((entry for entry in entries if any(shared(entry))), key=shared, default=None)
-
-
-def _cited(entry: Element, step: Step) -> str:
-    across, down = (min(at * 100 // side, 99) for at, side in zip(entry.box.centre, step.size, strict=True))
-    return f"{caption(entry)} @{across:02} {down:02}"
