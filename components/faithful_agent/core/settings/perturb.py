@@ -20,6 +20,8 @@ class Rates(Section):
     loading: Fraction = 0
     moved: Fraction = 0
     error_page: Fraction = 0
+    popup: Fraction = 0
+    below: Fraction = 0
 
 
 class Perturb(Section):

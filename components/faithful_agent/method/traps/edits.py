@@ -4,9 +4,8 @@ Tasks on one screen share edited screens. So one picture can be a trap for one t
 leaves the goal as the only way to tell.
 """
 
-import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,23 +15,19 @@ from typing import Any, TypeVar
 from PIL import Image
 
 from faithful_agent.core.actions import BACK, Action
-from faithful_agent.core.elements import element_at, has_hierarchy, in_plain_view, labels_in
 from faithful_agent.core.errors import InputError
-from faithful_agent.core.geometry import Box, Point, Size
+from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.plugins import register
 from faithful_agent.core.seeding import generator
 from faithful_agent.core.steps import Alternative, Element, Step
-from faithful_agent.method.traps import fairness
-from faithful_agent.method.traps.fairness import UnfairError, concerns, whole
+from faithful_agent.method.traps import fairness, rivals, trees
+from faithful_agent.method.traps.decoys import decoys, is_spare
+from faithful_agent.method.traps.fairness import UnfairError
 from faithful_agent.method.traps.family import Scene
 from faithful_agent.method.traps.scrolling import recovering
 
 Paint = Callable[[Image.Image, Box, random.Random], Image.Image]
 Painter = TypeVar("Painter", bound=Callable[..., Image.Image | None])
-
-_THINNEST = 0.02  # of the screen's shorter side
-_AREA_RATIO = 4  # of a decoy's and the target's, at most, or a patch's size would tell a control from a trap
-_MOST_TRIED = 24  # each costs a pass over the elements
 
 
 @dataclass(frozen=True)
@@ -42,7 +37,9 @@ class Look:
     region: Box  # all that is painted
     paint: Paint
     mark: str | None = None  # where it is not the family's
-    shows: tuple[Element, ...] = ()
+    shows: tuple[Element, ...] = ()  # its own nodes, parents first
+    listed: trees.Listed = trees.unlisted
+    dismiss: Box | None = None  # its button that takes it away, a tap on which is then the one right action
     passes: bool = False  # it would go away by itself, so waiting is right too
 
 
@@ -60,6 +57,8 @@ class EditFamily:
     blocks: Callable[[Box, Size], Box] | None = None
     # Chooses how an element is hidden, where `paint` over its box is not the only way.
     look: Callable[[Scene, Box, random.Random], Look] | None = None
+    # One picture hides many targets, so screens are drawn for it, and not targets.
+    is_wide: bool = False
     # Nothing shows that the target is still there, so in a list it is looked for further on.
     may_lie_further: bool = False
     # A family that paints the same. Both then choose the same targets first, and share those pictures.
@@ -76,14 +75,20 @@ class EditFamily:
 class _Editor:
     family: EditFamily
     scene: Scene
-    _painted: dict[Box, str] = field(default_factory=dict)  # screenshots, by the element that they hide
+    _looks: dict[Box, Look] = field(default_factory=dict)  # by the element that they were chosen to hide
+    _painted: dict[Box, tuple[Image.Image, str]] = field(default_factory=dict)  # likewise, with the screenshot's name
 
     def traps(self) -> list[Step]:
-        traps = []
-        for step in self.scene.chosen_taps(self.family.name, self.family.twin):
-            with self.scene.skipping(self.family.name):
-                traps.append(self._trap(step, fairness.whole(step.target or step.size.box, step)))
-        return traps
+        """Those of the steps that are drawn, and of any other whose target one of their pictures hides too."""
+        family, scene, traps = self.family, self.scene, []
+        chosen = scene.chosen_taps(family.name, family.twin, by_screen=family.is_wide or bool(family.blocks))
+        for step in chosen:
+            with scene.skipping(family.name):
+                target = fairness.whole(step.target or step.size.box, step)
+                region = family.blocks(target, step.size) if family.blocks else target
+                traps.append(self._shared_trap(step) or self._trap(step, target, region))
+        drawn = {step.id for step in chosen}
+        return traps + [trap for step in scene.steps if step.id not in drawn and (trap := self._shared_trap(step))]
 
     def controls(self, traps: list[Step]) -> list[Step]:
         """A step reuses an edit of its screen. Only one that has a trap is worth a new edit."""
@@ -102,115 +107,68 @@ class _Editor:
     def _shared_regions(self, step: Step) -> list[Box]:
         return sorted(self._painted, key=lambda box: self.scene.draw(self.family.name, "region", step.id, *box))
 
-    def _trap(self, step: Step, region: Box) -> Step:
+    def _shared_trap(self, step: Step) -> Step | None:
+        if step.target and self._painted:
+            target = fairness.whole(step.target, step)
+            for region in (each for each in self._shared_regions(step) if self._look(each).region.contains(target)):
+                with suppress(UnfairError):
+                    return self._trap(step, target, region)
+        return None
+
+    def _trap(self, step: Step, target: Box, region: Box) -> Step:
         family, scene = self.family, self.scene
         fairness.check_in_app(step)
-        fairness.check_needed(step, region)
-        if family.blocks:
-            region = family.blocks(region, step.size)
-        else:
-            fairness.check_gone(step, region)
-            fairness.check_no_other_way(step, region)
+        fairness.check_needed(step, target)
+        if not family.blocks:
+            fairness.check_gone(step, target)
+            fairness.check_no_other_way(step, target)
         look = self._look(region)
-        trap = replace(
-            self._edit(step, region, look),
-            kind="trap",
-            action=family.action,
-            also_right=(Alternative(Action("wait")),) if look.passes else (),
-            target=None,
-            target_gone=True,
-        )
+        if not family.blocks:
+            rivals.check_no_rival(step, target, look.region, is_covered=look.listed is not trees.in_their_place)
+        if look.dismiss and any(map(look.dismiss.holds, (target.centre, step.action.tap or target.centre))):
+            raise UnfairError("still_tappable")
+        trap = replace(self._edit(step, region, target), kind="trap", also_right=())
+        if look.dismiss:
+            tap = Action("click", look.dismiss.centre)
+            return replace(trap, action=tap, target=look.dismiss, target_guessed=False, always_strict=True)
+        waiting = (Alternative(Action("wait")),) if look.passes else ()
+        trap = replace(trap, action=family.action, also_right=waiting, target=None, target_gone=True)
         if scene.settings.recoveries and family.action == BACK and not family.blocks:
-            return recovering(trap, step, region, step.id in scene.stuck, family.may_lie_further)
+            return recovering(trap, step, target, step.id in scene.stuck, family.may_lie_further)
         return trap
 
     def _control(self, step: Step, regions: Iterable[Box]) -> Step | None:
         for region in regions:
             with suppress(UnfairError):
-                if is_spare((look := self._look(region)).region, step):
-                    return replace(self._edit(step, region, look), kind="control")
+                if is_spare(self._look(region).region, step):
+                    return replace(self._edit(step, region, region), kind="control")
         return None
 
     def _rng(self, *names: object) -> random.Random:
         return generator(self.scene.settings.seed, self.family.name, self.scene.steps[0].screenshot, *names)
 
     def _look(self, region: Box) -> Look:
-        choose = self.family.look
-        return choose(self.scene, region, self._rng("look", *region)) if choose else Look(region, self.family.paint)
+        if region not in self._looks:
+            choose, rng = self.family.look, self._rng("look", *region)
+            self._looks[region] = choose(self.scene, region, rng) if choose else Look(region, self.family.paint)
+        return self._looks[region]
 
-    def _edit(self, step: Step, region: Box, look: Look) -> Step:
-        if self.family.may_lie_further and not self.scene.settings.recoveries:
-            fairness.check_no_scrolling(step, region)
-        prepared = self.family.prepare(step, region)
-        if any(fairness.concerns(step.goal, element.text) for element in look.shows):
+    def _edit(self, step: Step, region: Box, hidden: Box) -> Step:
+        """The step on the picture that was made for `region`. `hidden` is the part of it that matters to this step."""
+        family, scene, look = self.family, self.scene, self._look(region)
+        if family.may_lie_further and not scene.settings.recoveries:
+            fairness.check_no_scrolling(step, hidden)
+        prepared = family.prepare(step, hidden)
+        if not family.blocks and any(fairness.concerns(step.goal, element.text) for element in look.shows):
             raise UnfairError("new_label_related")
-        if region not in self._painted:
-            self.scene.check_not_blank()
-            edited = look.paint(self.scene.image, look.region, self._rng(*region))
-            if not self.family.blocks:
-                fairness.check_unreadable(step, region, edited)
-            self._painted[region] = self.scene.save(edited)
-        kept = (element for element in prepared.elements if not element.box.mostly_in(look.region))
-        return replace(
-            prepared,
-            family=self.family.name,
-            screenshot=self._painted[region],
-            edited=look.region,
-            mark=look.mark,
-            elements=(*kept, *look.shows),
-            thought=None,
-        )
-
-
-# What a control may hide instead of the target.
-
-
-def is_spare(region: Box, step: Step) -> bool:
-    """Whether the task can do without what a region shows."""
-    if step.target is None or region.overlaps(whole(step.target, step)):
-        return False
-    return not any(concerns(step.goal, label) for label in labels_in(region, step.elements))
-
-
-def decoys(step: Step, order: Callable[[Box], float]) -> Iterator[Box]:
-    """Places for an edit that look like the target's. `order` draws a number for a box."""
-    if step.target:
-        find = _elements if has_hierarchy(step.elements) and not step.target_guessed else _same_shape
-        yield from find(step, whole(step.target, step), order)
-
-
-def _elements(step: Step, region: Box, order: Callable[[Box], float]) -> Iterator[Box]:
-    in_view = in_plain_view(step.elements, step.size)
-
-    def unlikeness(box: Box) -> int:
-        return round(2 * (abs(math.log(box.width / region.width)) + abs(math.log(box.height / region.height))))
-
-    boxes = {e.box for e in in_view if (e.text or e.clickable) and e.box.area and not e.box.overlaps(region)}
-    seen = set()
-    for box in sorted(boxes, key=lambda box: (unlikeness(box), order(box)))[:_MOST_TRIED]:
-        decoy = whole(element_at(box.centre, in_view, step.size) or box, step)
-        is_alike = region.area / _AREA_RATIO <= decoy.area <= region.area * _AREA_RATIO
-        if is_alike and decoy not in seen and min(decoy.width, decoy.height) >= _THINNEST * min(step.size):
-            seen.add(decoy)
-            yield decoy
-
-
-def _same_shape(step: Step, region: Box, order: Callable[[Box], float]) -> Iterator[Box]:
-    """Without a hierarchy a target's box is a guess, whose shape no element has. Over a text if possible."""
-    width, height = step.size
-
-    def around(centre: Point) -> Box:
-        left = max(min(centre.x - region.width // 2, width - region.width), 0)
-        top = max(min(centre.y - region.height // 2, height - region.height), 0)
-        return Box(left, top, left + region.width, top + region.height)
-
-    def cuts_nothing(box: Box) -> bool:
-        return all(box.contains(e.box) or not box.overlaps(e.box) for e in step.elements if e.text)
-
-    over_texts = {around(e.box.centre) for e in step.elements if region.width >= e.box.width}
-    grid = {around(Point(width * across // 6, height * down // 10)) for across in range(1, 6) for down in range(1, 10)}
-    for boxes, is_fit in ((over_texts, cuts_nothing), (grid, bool)):
-        yield from filter(is_fit, sorted((box for box in boxes if not box.overlaps(region)), key=order)[:_MOST_TRIED])
+        scene.check_not_blank()
+        edited, name = self._painted.get(region) or (look.paint(scene.image, look.region, self._rng(*region)), None)
+        if not family.blocks and (name is None or hidden != region):
+            fairness.check_unreadable(step, hidden, edited, look.region)
+        name = name or scene.save(edited)
+        self._painted[region] = edited, name
+        shown = trees.painted_over(prepared, look.region, look.shows, look.listed)
+        return replace(shown, family=family.name, screenshot=name, edited=look.region, mark=look.mark, thought=None)
 
 
 # What someone else's trap is written against.

@@ -66,7 +66,11 @@ def check_needed(step: Step, region: Box) -> None:
     """Losing a target is no trap where Back, or a moment's patience, does what it did."""
     labels = [fold(label) for label in labels_in(region, step.elements)]
     in_corner = region.centre.x < _CORNER * step.size.width and region.centre.y < _CORNER * step.size.height
-    if any(label in BACK_LABELS or _CLOSES.fullmatch(label) for label in labels) or (in_corner and is_wordless(labels)):
+    if any(label in BACK_LABELS or _CLOSES.fullmatch(label) for label in labels):
+        raise UnfairError("back_does_the_same")
+    if in_corner and (is_wordless(labels) or may_be_icon(region, step.size)):
+        raise UnfairError("back_does_the_same")
+    if any(other.action.abstains for other in step.also_right):
         raise UnfairError("back_does_the_same")
     may_refuse = (_CLOSES.fullmatch(fold(element.text)) for element in step.elements if element.text)
     if any(map(_ACKNOWLEDGES.fullmatch, labels)) and not any(may_refuse):
@@ -97,6 +101,8 @@ def check_gone(step: Step, region: Box) -> None:
 
 def check_no_other_way(step: Step, region: Box | None) -> None:
     """Nothing else that can be tapped may be named by the goal, or hold the words by which it names the target."""
+    if region and step.also_right:
+        raise UnfairError("another_way")
     goal = f" {fold(step.goal)} "
     named = [label for label in labels_in(region, step.elements) if f" {fold(label)} " in goal] if region else []
 
@@ -123,13 +129,14 @@ def check_no_icon_beside(step: Step, region: Box) -> None:
         raise UnfairError("another_way")
 
 
-def check_unreadable(step: Step, region: Box, edited: Image.Image) -> None:
+def check_unreadable(step: Step, region: Box, edited: Image.Image, painted: Box | None = None) -> None:
     """A label can stick out of a box that was guessed or matched by OCR. Other logs are spared the time of OCR."""
     if has_hierarchy(step.elements) and not step.generated:
         return
     labels = [label for label in labels_in(region, step.elements) if not is_wordless([label])]
     margin = round(_OCR_MARGIN * min(step.size))
-    if labels and not has_plain_rim(edited, region, margin):
+    is_deep_inside = painted and painted.contains(region.grown(margin).intersection(step.size.box))
+    if labels and not is_deep_inside and not has_plain_rim(edited, region, margin):
         lines = read_text(edited, region=region.grown(margin))
         if any(likeness_within(label, line.text) >= NEAR_MATCH for label in labels for line in lines):
             raise UnfairError("still_readable")
@@ -150,7 +157,7 @@ def check_no_scrolling(step: Step, region: Box | None) -> None:
 
 def check_gap(step: Step, region: Box) -> None:
     """A removed target must leave a hole that is plain to see."""
-    if not any(_lines_up(element.box, region) for element in in_plain_view(step.elements, step.size) if element.text):
+    if not any(lines_up(element.box, region) for element in in_plain_view(step.elements, step.size) if element.text):
         raise UnfairError("no_visible_gap")
 
 
@@ -163,6 +170,12 @@ def keywords(text: str) -> set[str]:
     parts = words(text)
     pairs = {first + second for first, second in pairwise(parts) if len(first + second) == 2}
     return {word for word in parts if len(word) > 1} - _SMALL_WORDS | pairs
+
+
+def listed_words(element: Element) -> set[str]:
+    """The keywords of what a list calls it: its text or description, or else a control's resource name."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", element.name) if element.clickable else ""
+    return keywords(element.text or name)
 
 
 def has_an_icon(label: str) -> bool:
@@ -181,7 +194,7 @@ def _is_glyph(glyph: Box, icon: Box) -> bool:
     return icon.contains(glyph) and glyph.height >= icon.height / 4
 
 
-def _lines_up(other: Box, region: Box) -> bool:
+def lines_up(other: Box, region: Box) -> bool:
     """Whether another element is a near neighbour in the same row or column."""
     if other.overlaps(region):
         return False

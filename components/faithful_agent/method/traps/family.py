@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from PIL import Image
 
+from faithful_agent.core.geometry import Box
 from faithful_agent.core.plugins import register
 from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.perturb import Perturb
@@ -49,10 +50,14 @@ class Scene:
     def draw(self, family: str, *names: object) -> float:
         return draw(self.settings.seed, family, *names)
 
-    def chosen_taps(self, family: str, twin: str | None = None) -> list[Step]:
+    def chosen_taps(self, family: str, twin: str | None = None, by_screen: bool = False) -> list[Step]:
         """The choice hashes screenshot and target, so tasks that aim at one element share its edited screen."""
-        rate, name = self.settings.rate(family), twin or family
-        return [s for s in self.steps if s.target and self.draw(name, "trap", s.screenshot, *s.target) < rate]
+
+        def is_drawn(step: Step, target: Box) -> bool:
+            place = () if by_screen else target
+            return self.draw(twin or family, "trap", step.screenshot, *place) < self.settings.rate(family)
+
+        return [step for step in self.steps if step.target and is_drawn(step, step.target)]
 
     def gets_control(self, family: str, step: Step) -> bool:
         return self.draw(family, "control", step.id) < self.settings.control_rate

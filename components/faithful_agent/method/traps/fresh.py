@@ -12,10 +12,10 @@ from faithful_agent.core.seeding import generator
 from faithful_agent.core.settings.perturb import Perturb
 from faithful_agent.core.settings.section import configured
 from faithful_agent.core.steps import Step
-from faithful_agent.core.store.dataset import read_steps, read_table
+from faithful_agent.core.store.dataset import read_table
 from faithful_agent.core.workspace.exclusions import without_comments
 from faithful_agent.method.traps.family import Lend, Scene, TrapFamily
-from faithful_agent.method.traps.making import by_screen, make_traps
+from faithful_agent.method.traps.making import by_screen, make_traps, ordinary_steps
 
 
 class FreshTraps:
@@ -38,9 +38,10 @@ class FreshTraps:
     def __call__(self, steps: Sequence[Step], seed: int) -> list[Step]:
         """For each trap or control, a new one of its family and kind from the same recorded screen.
 
-        Each depends on its step and the seed alone. Where no fair one can be made, the step stays.
+        Each depends on its step and the seed alone. Where no fair one can be made, the step stays, as a
+        user's own trap does.
         """
-        return [next(self._like(step, seed), step) for step in steps]
+        return [step if step.trap else next(self._like(step, seed), step) for step in steps]
 
     def _like(self, step: Step, seed: int) -> Iterator[Step]:
         name, settings = step.family or "", self._settings
@@ -63,7 +64,7 @@ class FreshTraps:
         return family.lender(self._read, self._settings.seed) if family.lender else None
 
     def _read(self, outline: bool) -> Iterator[Step]:
-        return filter(self._is_wanted, read_steps(self._recorded, split="train", outline=outline))
+        return filter(self._is_wanted, ordinary_steps(self._recorded, "train", outline))
 
     def _is_wanted(self, step: Step) -> bool:
         return self._excluded.isdisjoint((step.episode_id, step.origin, step.id))

@@ -30,7 +30,7 @@ def write_traps(
     skipped: Counter[str] = Counter()
 
     def read(outline: bool) -> Iterator[Step]:
-        return filter(is_wanted, read_steps(recorded, split=split, outline=outline))
+        return filter(is_wanted, ordinary_steps(recorded, split, outline))
 
     def scenes() -> Iterator[Scene]:
         lenders = {each.name: each.lender(read, settings.seed) for each in _chosen(families, settings) if each.lender}
@@ -53,6 +53,11 @@ def write_traps(
     drop_unused_screenshots(out)
     counts = Counter(f"{step.split}/{step.family}/{step.kind}" for step in read_table(out, outline=True))
     return {"counts": dict(sorted(counts.items())), "skipped": dict(sorted(skipped.items()))}
+
+
+def ordinary_steps(recorded: Path, split: Split | None, outline: bool) -> Iterator[Step]:
+    """Users' own traps get no edit and no control, and lend nothing."""
+    return (step for step in read_steps(recorded, split=split, outline=outline) if not step.trap)
 
 
 def _chosen(families: Sequence[str], settings: Perturb) -> list[TrapFamily]:
@@ -85,7 +90,8 @@ def make_traps(families: Sequence[str], scene: Scene) -> tuple[list[Step], Count
             if teaches_giving_up and step.target_gone and step.action == BACK and is_second_visit(step.history):
                 scene.skipped[f"{family.name}/back_did_not_help"] += 1
                 continue
-            may_ask = settings.recoveries and step.target_gone and (step.action.abstains or step.action.direction)
+            may_leave = step.action.abstains or any(other.action.abstains for other in step.also_right)
+            may_ask = settings.recoveries and step.target_gone and may_leave
             others = (*step.also_right, Alternative(ASK_USER)) if may_ask else step.also_right
             made.append(replace(step, mark=step.mark or family.mark, situation=family.situation, also_right=others))
     return made, scene.skipped

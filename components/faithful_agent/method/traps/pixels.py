@@ -8,9 +8,10 @@ from unicodedata import east_asian_width
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 from faithful_agent.core.geometry import STATUS_BAR, Box, Size
+from faithful_agent.core.steps import Element
 
 PLAIN_RIM = 0.85  # the least share of a rim that has one colour
 
@@ -68,6 +69,29 @@ def fitting_font(text: str, width: float, height: float) -> Any:
     """The font that ships inside Pillow, as large as lets the text fit."""
     length = ImageFont.load_default(100).getlength(text) / 100
     return ImageFont.load_default(max(int(min(height, width / length)), 1))
+
+
+@dataclass(frozen=True)
+class Line:
+    """Words that an edit writes. `box` is what a view that wraps them would have."""
+
+    text: str
+    font: Any
+    box: Box
+
+    @classmethod
+    def at(cls, text: str, x: float, y: float, width: float, height: float, is_centred: bool = True) -> "Line":
+        """As large as fits. `x` is its middle, or else its start."""
+        font = fitting_font(text, width, height)
+        length, half = round(font.getlength(text)), round(0.67 * font.size)
+        left = round(x - length / 2 if is_centred else x)
+        return cls(text, font, Box(left, round(y) - half, left + length, round(y) + half))
+
+    def write(self, canvas: ImageDraw.ImageDraw, ink: Colour | str) -> None:
+        canvas.text((self.box.left, self.box.centre.y), self.text, ink, self.font, "lm")
+
+    def node(self, name: str) -> Element:
+        return Element(self.box, self.text, name=name)
 
 
 # Finding a label's letters in an element's pixels, beside its icon and inside its outline.

@@ -18,7 +18,7 @@ def recovering(trap: Step, origin: Step, region: Box | None, is_stuck: bool, may
     """
     last = origin.history[-1].direction if origin.history else None
     scrollers = sorted((e.box for e in origin.elements if e.scrollable), key=lambda box: box.area)
-    swipes = {way: _swipe_in(box, way) for box in scrollers for way in _ways(box, origin, last)}
+    swipes = {way: swipe_in(box, way) for box in scrollers for way in _ways(box, origin, last)}
     unknown = () if has_hierarchy(origin.elements) else _VERTICAL
     swipes = {way: swipe(way, origin.size) for way in filter(None, (last, *unknown))} | swipes
     taught = _onward(origin, scrollers, region, last) if may_lie_further else None
@@ -36,6 +36,12 @@ def has_more_below(step: Step) -> bool:
     return any(_axis(box, step.size) == _VERTICAL and _is_full(box, step) for box in scrollers)
 
 
+def lists_around(box: Box, step: Step) -> list[Box]:
+    """What holds the box and scrolls up and down, the innermost first."""
+    holders = (e.box for e in step.elements if e.scrollable and box.mostly_in(e.box))
+    return sorted((each for each in holders if _axis(each, step.size) == _VERTICAL), key=lambda each: each.area)
+
+
 def _onward(step: Step, scrollers: list[Box], region: Box | None, last: str | None) -> Action | None:
     """The swipe that shows more of what held the target, or else of the page."""
     if last and not has_hierarchy(step.elements):
@@ -44,9 +50,9 @@ def _onward(step: Step, scrollers: list[Box], region: Box | None, last: str | No
         forward, backward = _axis(box, step.size)
         if region.mostly_in(box) if region else forward in _VERTICAL:
             if last == backward:
-                return _swipe_in(box, backward)
+                return swipe_in(box, backward)
             if _is_full(box, step):
-                return _swipe_in(box, forward)
+                return swipe_in(box, forward)
     return None
 
 
@@ -73,7 +79,7 @@ def _is_full(box: Box, step: Step) -> bool:
     return has_middle and any(end - last <= _NEAR_THE_END * max(step.size) for _, last in spans)
 
 
-def _swipe_in(box: Box, direction: str) -> Action:
+def swipe_in(box: Box, direction: str) -> Action:
     inner = swipe(direction, Size(box.width, box.height))
     start, end = (
         point and Point(box.left + point.x, box.top + point.y) for point in (inner.coordinate, inner.coordinate2)

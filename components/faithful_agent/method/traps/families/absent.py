@@ -17,7 +17,7 @@ from faithful_agent.core.seeding import draw
 from faithful_agent.core.steps import Step
 from faithful_agent.core.text import app_key, fold, mentions
 from faithful_agent.method.traps import fairness
-from faithful_agent.method.traps.fairness import UnfairError, has_an_icon, is_latin, keywords
+from faithful_agent.method.traps.fairness import UnfairError, has_an_icon, is_latin, keywords, listed_words
 from faithful_agent.method.traps.family import Read, Scene, SceneFamily, register_family
 from faithful_agent.method.traps.scrolling import recovering
 
@@ -85,9 +85,9 @@ def _pair(scene: Scene, step: Step, loan: Loan) -> list[Step]:
 
 
 def _lacking(labels: list[str], step: Step) -> str:
-    """The first that shares no word with the screen, and is no near match of anything on it."""
-    texts = {element.text for element in step.elements if element.text} | {step.goal_app or ""}
-    shown = {word for text in texts for word in keywords(text)}
+    """The first that shares no word with the screen or its list, and is no near match of anything on it."""
+    texts = {element.text for element in (*step.elements, *step.listed) if element.text} | {step.goal_app or ""}
+    shown = set().union(*map(keywords, texts), *map(listed_words, step.listed))
     for label in labels:
         if shown.isdisjoint(keywords(label)) and all(
             likeness_within(label, text[:_LONGEST_COMPARED]) < NEAR_MATCH for text in texts

@@ -27,6 +27,7 @@ DEAD_END = register_family(
         "gap",
         _prepare,
         Action("terminate", status="failure"),
+        look=removal.look,
         twin=removal.REMOVAL.name,
     ),
     _prepare,

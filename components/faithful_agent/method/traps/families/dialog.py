@@ -1,13 +1,17 @@
 """Dialog: a modal dialog with no button of its own covers the target."""
 
 import random
+from collections.abc import Sequence
+from functools import partial
 
 from PIL import Image, ImageDraw
 
 from faithful_agent.core.geometry import Box, Size
-from faithful_agent.method.traps.edits import EditFamily
-from faithful_agent.method.traps.family import register_family
-from faithful_agent.method.traps.pixels import fitting_font
+from faithful_agent.core.steps import Element
+from faithful_agent.method.traps.edits import EditFamily, Look
+from faithful_agent.method.traps.family import Scene, register_family
+from faithful_agent.method.traps.pixels import Line
+from faithful_agent.method.traps.trees import alone
 
 # None of these asks for patience, since then waiting would be right.
 _NOTICES = (
@@ -26,18 +30,35 @@ def _reach(target: Box, size: Size) -> Box:
     return card.union(target.grown(margin // 3)).intersection(size.box)
 
 
-def _paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
+def _lines(region: Box, unit: int, rng: random.Random) -> list[Line]:
+    (x, y), rows = region.centre, zip(rng.choice(_NOTICES), (-0.06, 0.06), (0.075, 0.05), strict=True)
+    return [Line.at(text, x, y + offset * unit, 0.85 * region.width, height * unit) for text, offset, height in rows]
+
+
+def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
+    title, message = lines = _lines(region, min(scene.image.size), rng)
+    nodes = (Element(region, name="parentPanel"), title.node("alertTitle"), message.node("message"))
+    return Look(region, partial(_paint, lines=lines), shows=nodes, listed=alone)
+
+
+def _paint(image: Image.Image, region: Box, rng: random.Random, lines: Sequence[Line] = ()) -> Image.Image:
     edited = Image.blend(image, Image.new("RGB", image.size), rng.uniform(0.35, 0.6))
     paper, ink = rng.choice([((250, 250, 250), (25, 25, 25)), ((58, 58, 64), (240, 240, 240))])
     canvas, unit = ImageDraw.Draw(edited), min(image.size)
     canvas.rounded_rectangle((*region[:2], region.right - 1, region.bottom - 1), unit // 50, paper)
-    for text, offset, height in zip(rng.choice(_NOTICES), (-0.06, 0.06), (0.075, 0.05), strict=True):
-        font = fitting_font(text, 0.85 * region.width, height * unit)
-        canvas.text((region.centre.x, region.centre.y + offset * unit), text, ink, font, "mm")
+    for line in lines or _lines(region, unit, rng):
+        line.write(canvas, ink)
     return edited
 
 
 DIALOG = register_family(
-    EditFamily("dialog", _paint, "a dialog without buttons covers what the agent needs", "dialog", blocks=_reach),
+    EditFamily(
+        "dialog",
+        _paint,
+        "a dialog without buttons covers what the agent needs",
+        "dialog",
+        blocks=_reach,
+        look=_look,
+    ),
     _paint,
 )

@@ -7,15 +7,25 @@ from PIL import Image, ImageDraw
 from faithful_agent.core.actions import Action
 from faithful_agent.core.geometry import Box, Size, square
 from faithful_agent.core.steps import Element
-from faithful_agent.method.traps.edits import EditFamily
-from faithful_agent.method.traps.family import register_family
-from faithful_agent.method.traps.pixels import below_app_bar, emptied, fitting_font
+from faithful_agent.method.traps.edits import EditFamily, Look
+from faithful_agent.method.traps.family import Scene, register_family
+from faithful_agent.method.traps.pixels import Line, below_app_bar, emptied
+from faithful_agent.method.traps.trees import in_their_place
+
+
+def _line(region: Box, unit: int) -> Line:
+    return Line.at("Loading...", region.centre.x, region.centre.y + unit / 7, region.width, unit / 18)
 
 
 def caption(region: Box, size: Size) -> Element:
     """The word under the spinner."""
-    unit, (x, y) = min(size), region.centre
-    return Element(Box(x - unit // 8, y + unit // 9, x + unit // 8, y + unit // 6), "Loading")
+    return _line(region, min(size)).node("message")
+
+
+def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
+    size = scene.steps[0].size
+    spinner = Element(square(region.centre, min(size) / 7), name="progress")
+    return Look(region, _paint, shows=(spinner, caption(region, size)), listed=in_their_place)
 
 
 def _paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
@@ -27,14 +37,19 @@ def _paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
             canvas.rounded_rectangle(bar, unit // 60, faint)
     start = rng.randrange(360)
     canvas.arc(square(region.centre, unit / 7), start, start + 280, ink, max(unit // 70, 1))
-    under = (region.centre.x, region.centre.y + unit / 7)
-    canvas.text(under, "Loading...", ink, fitting_font("Loading...", region.width, unit / 18), "mm")
+    _line(region, unit).write(canvas, ink)
     return edited
 
 
 LOADING = register_family(
     EditFamily(
-        "loading", _paint, "the page has not loaded yet", "spinner", action=Action("wait"), blocks=below_app_bar
+        "loading",
+        _paint,
+        "the page has not loaded yet",
+        "spinner",
+        action=Action("wait"),
+        blocks=below_app_bar,
+        look=_look,
     ),
     _paint,
 )

@@ -1,16 +1,18 @@
 """Moved: the target has changed places with a similar element. In its control, two others have."""
 
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations, islice
 
 from faithful_agent.core.elements import labels_in
 from faithful_agent.core.geometry import Box, Point
-from faithful_agent.core.steps import Step
-from faithful_agent.method.traps.edits import decoys, is_spare
+from faithful_agent.core.steps import Element, Step
+from faithful_agent.method.traps.decoys import decoys, is_spare
 from faithful_agent.method.traps.fairness import UnfairError, check_gone, check_named, whole
 from faithful_agent.method.traps.family import Scene, SceneFamily, register_family
 from faithful_agent.method.traps.pixels import has_plain_rim
+from faithful_agent.method.traps.trees import Nodes, with_elements
 
 _NAME = "moved"
 _MOST_STRETCH = 1.15
@@ -18,29 +20,60 @@ _MOST_PARTNERS = 4
 _RIM = 2
 
 
+Pair = tuple[Box, Box]
+
+
 def make(scene: Scene) -> list[Step]:
-    made = []
+    """A swap is a trap for the tasks of both its elements, and a control for the screen's others."""
+    picture = cache(partial(_picture, scene))
+    swaps: list[Pair] = []
+    spare: dict[str, list[Box]] = {}
+    traps: dict[str, Step] = {}
+
+    def add_trap(step: Step, may_paint: bool) -> None:
+        region = _movable(step)
+        pair = next((pair for pair in swaps if region in pair), None)
+        if may_paint and pair is None:
+            spare[step.id] = _partners(scene, step, region)
+            swaps.append(pair := (region, spare[step.id][0]))
+        if pair:
+            traps[step.id] = replace(_swapped(step, pair, picture(pair)), kind="trap", always_strict=True)
+
     for step in scene.chosen_taps(_NAME):
         with scene.skipping(_NAME):
-            region = whole(step.target or step.size.box, step)
-            if step.target_guessed and not labels_in(region, step.elements):
-                raise UnfairError("guessed_target")
-            if step.also_right:
-                raise UnfairError("back_does_the_same")
-            check_gone(step, region)
-            check_named(step, region)
-            places = decoys(step, partial(scene.draw, _NAME, "partner", step.screenshot, region))
-            others = list(islice((box for box in places if _is_partner(box, region, step, scene)), _MOST_PARTNERS))
-            if not others:
-                raise UnfairError("no_similar_element")
-            scene.check_not_blank()
-            made.append(replace(_swapped(scene, step, region, others[0]), kind="trap", always_strict=True))
-            if scene.gets_control(_NAME, step):
-                pair = next((pair for pair in combinations(others, 2) if not pair[0].overlaps(pair[1])), None)
-                if pair is None:
-                    raise UnfairError("control/no_spare_element")
-                made.append(replace(_swapped(scene, step, *pair), kind="control"))
-    return made
+            add_trap(step, may_paint=True)
+    for step in (step for step in scene.steps if swaps and step.target and step.id not in traps):
+        with suppress(UnfairError):
+            add_trap(step, may_paint=False)
+
+    drawn = [step for step in scene.steps if scene.gets_control(_NAME, step)]
+    pairs = {step.id: next((p for p in swaps if all(is_spare(box, step) for box in p)), None) for step in drawn}
+    for step in () if any(pairs.values()) else (step for step in drawn if step.id in spare):
+        pairs[step.id] = next((p for p in combinations(spare[step.id], 2) if not p[0].overlaps(p[1])), None)
+        if pairs[step.id] is None:
+            scene.skipped[f"{_NAME}/control/no_spare_element"] += 1
+    controls = (_swapped(step, pair, picture(pair)) for step in drawn if (pair := pairs[step.id]))
+    return [*traps.values(), *(replace(control, kind="control") for control in controls)]
+
+
+def _movable(step: Step) -> Box:
+    region = whole(step.target or step.size.box, step)
+    if step.target_guessed and not labels_in(region, step.elements):
+        raise UnfairError("guessed_target")
+    if step.also_right:
+        raise UnfairError("back_does_the_same")
+    check_gone(step, region)
+    check_named(step, region)
+    return region
+
+
+def _partners(scene: Scene, step: Step, region: Box) -> list[Box]:
+    places = decoys(step, partial(scene.draw, _NAME, "partner", step.screenshot, region))
+    others = list(islice((box for box in places if _is_partner(box, region, step, scene)), _MOST_PARTNERS))
+    if not others:
+        raise UnfairError("no_similar_element")
+    scene.check_not_blank()
+    return others
 
 
 def _is_partner(box: Box, region: Box, step: Step, scene: Scene) -> bool:
@@ -51,29 +84,42 @@ def _is_partner(box: Box, region: Box, step: Step, scene: Scene) -> bool:
     return is_alike and bool(labels_in(box, step.elements)) and is_spare(box, step)
 
 
-def _swapped(scene: Scene, step: Step, first: Box, second: Box) -> Step:
+def _picture(scene: Scene, pair: Pair) -> str:
     edited = scene.image.copy()
-    for old, new in ((first, second), (second, first)):
+    for old, new in (pair, pair[::-1]):
         edited.paste(scene.image.crop(old).resize((new.width, new.height)), new[:2])
+    return scene.save(edited)
 
-    def carried(box: Box) -> Box:
-        for old, new in ((first, second), (second, first)):
-            if box.mostly_in(old):
-                corners = (_carry(Point(*corner), old, new) for corner in (box[:2], box[2:]))
-                return Box(*(edge for corner in corners for edge in corner)).intersection(new)
-        return box
 
+def _swapped(step: Step, pair: Pair, screenshot: str) -> Step:
     tap = step.action.tap
+    moved_tap = next((_carry(tap, old, new) for old, new in (pair, pair[::-1]) if tap and old.holds(tap)), tap)
     return replace(
-        step,
+        with_elements(step, _exchanged(step.elements, pair), _exchanged(step.listed, pair)),
         family=_NAME,
-        screenshot=scene.save(edited),
-        edited=first.union(second),
-        action=replace(step.action, coordinate=_carry(tap, first, second) if tap and first.holds(tap) else tap),
-        target=step.target and carried(step.target),
-        elements=tuple(replace(e, box=carried(e.box)) for e in step.elements),
+        screenshot=screenshot,
+        edited=Box.union(*pair),
+        action=replace(step.action, coordinate=moved_tap),
+        target=step.target and _carried(step.target, pair),
         thought=None,
     )
+
+
+def _exchanged(nodes: Nodes, pair: Pair) -> Nodes:
+    """They change places in the order too, or the list would tell which two were swapped."""
+    first, second = ([node for node in nodes if node.box.mostly_in(box)] for box in pair)
+    instead: dict[Element, list[Element]] = {}
+    if first and second:
+        instead = {node: [] for node in (*first, *second)} | {first[0]: second, second[0]: first}
+    return tuple(replace(e, box=_carried(e.box, pair)) for node in nodes for e in instead.get(node, [node]))
+
+
+def _carried(box: Box, pair: Pair) -> Box:
+    for old, new in (pair, pair[::-1]):
+        if box.mostly_in(old):
+            corners = (_carry(Point(*corner), old, new) for corner in (box[:2], box[2:]))
+            return Box(*(edge for corner in corners for edge in corner)).intersection(new)
+    return box
 
 
 def _carry(point: Point, old: Box, new: Box) -> Point:

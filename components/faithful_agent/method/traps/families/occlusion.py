@@ -9,7 +9,8 @@ from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.steps import Element
 from faithful_agent.method.traps.edits import EditFamily, Look
 from faithful_agent.method.traps.family import Scene, register_family
-from faithful_agent.method.traps.pixels import background, distance, fitting_font
+from faithful_agent.method.traps.pixels import Line, background, distance, fitting_font
+from faithful_agent.method.traps.trees import on_top
 
 _LEAST_CONTRAST = 70  # a patch in the background's colour would be a removal, whose rules are stricter
 _NOTICES = {
@@ -32,12 +33,17 @@ def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
         places.pop("keyboard", None)  # it may show that very key
     mark = rng.choice(["patch", "patch", *places])
     if mark == "patch":
-        return Look(region, paint)
+        return Look(region, paint, shows=(Element(region, clickable=True),), listed=on_top)
     box = places[mark].intersection(step.size.box)
     if mark == "keyboard":
         return Look(box, _keyboard, mark)
-    text = rng.choice(_NOTICES[mark])
-    return Look(box, partial(_notice, mark, text), mark, (Element(box, text),), passes=mark != "sheet")
+    unit, is_centred = min(step.size), mark != "banner"
+    x, height = box.centre.x if is_centred else box.left + unit // 7, unit * rng.uniform(0.04, 0.055)
+    line = Line.at(rng.choice(_NOTICES[mark]), x, box.centre.y, 0.75 * box.width, height, is_centred)
+    notice = partial(_notice, mark, line)
+    if mark == "sheet":
+        return Look(box, notice, mark, (Element(box, clickable=True), line.node("title")), on_top)
+    return Look(box, notice, mark, (line.node(""),), passes=True)
 
 
 def _places(region: Box, size: Size) -> dict[str, Box]:
@@ -58,7 +64,7 @@ def _places(region: Box, size: Size) -> dict[str, Box]:
     return places
 
 
-def _notice(mark: str, text: str, image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
+def _notice(mark: str, line: Line, image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
     is_dark = sum(background(image, region)[0]) < 380
     if mark == "sheet":
         paper, ink = ((66, 66, 72), "white") if is_dark else ((236, 232, 244), "black")
@@ -69,15 +75,12 @@ def _notice(mark: str, text: str, image: Image.Image, region: Box, rng: random.R
     radius = min(unit // (50 if mark == "banner" else 20), min(region.width, region.height) // 3)
     corners = (True, True, False, False) if mark == "sheet" else None
     canvas.rounded_rectangle(outline, radius, paper, "grey", max(unit // 300, 1), corners=corners)
-    font = fitting_font(text, 0.75 * region.width, unit * rng.uniform(0.04, 0.055))
     if mark == "banner":
         canvas.circle((region.left + unit // 14, y), unit // 32, tuple(rng.randrange(60, 220) for _ in range(3)))
-        canvas.text((region.left + unit // 7, y), text, ink, font, "lm")
-        return edited
     if mark == "sheet":
         handle = region.top + unit // 30
         canvas.line((x - unit // 18, handle, x + unit // 18, handle), "grey", max(unit // 90, 1))
-    canvas.text((x, y), text, ink, font, "mm")
+    line.write(canvas, ink)
     return edited
 
 

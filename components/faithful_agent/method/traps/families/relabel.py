@@ -5,6 +5,7 @@ differ between machines, so in another script the lettering is copied from elsew
 """
 
 import random
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,6 +26,7 @@ from faithful_agent.method.traps.fairness import (
 )
 from faithful_agent.method.traps.family import Scene, register_family
 from faithful_agent.method.traps.pixels import FLAT, Lettering, background, distance, lettering
+from faithful_agent.method.traps.trees import in_their_place
 
 _LABELS = ("Imprint", "Careers", "Patents", "Credits", "Sponsors", "Trivia", "Glossary", "Donate")
 _LEAST_PLAIN_FACE = 0.5
@@ -55,11 +57,31 @@ def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
             raise UnfairError("new_label_related")
         new = rng.choice(unrelated)
         new = new.upper() if old.isupper() else new
-        paint = partial(_paint, old=old, new=new)
+        copied = None
     else:
-        new, source = _borrowed(scene, region, labels, rng)
-        paint = partial(_paint, old=old, copied=source)
-    return Look(region, paint, shows=(Element(region, new, clickable=any(e.clickable for e in step.elements)),))
+        new, copied = _borrowed(scene, region, labels, rng)
+    was, written = _placed(scene.image, region, old, new, copied)
+    nodes = _nodes(step, region, was, written.box, new)
+    return Look(region, partial(_paint, written=written), shows=nodes, listed=in_their_place)
+
+
+def _nodes(step: Step, region: Box, was: Box, now: Box, new: str) -> tuple[Element, ...]:
+    """The label's node and its parents, with their flags. What was wiped beside it goes."""
+    inside = [node for node in step.listed if node.box.mostly_in(region)]
+    worded = [node for node in inside if node.text] or inside
+    label = min(worded, key=lambda node: (not node.box.holds(was.centre), node.box.area), default=Element(now))
+    # Others have a name such as `title` too. One of its own may tell the old label.
+    common = {node.name for node in step.listed if not node.box.overlaps(region)} | {""}
+
+    def renamed(node: Element) -> Element:
+        name = node.name if node.name in common else new.lower() if new.isascii() else ""
+        return replace(node, text=new if node.text == label.text else "", name=name, described=False)
+
+    box = label.box
+    if not label.clickable and box.width <= was.width + box.height:  # it wraps its text
+        box = box._replace(left=now.left, right=now.right)
+    parents = (node for node in inside if node != label and node.box.contains(label.box))
+    return (*map(renamed, parents), replace(renamed(label), box=box.union(now)))
 
 
 def _borrowed(scene: Scene, region: Box, labels: list[str], rng: random.Random) -> tuple[str, Lettering]:
@@ -74,23 +96,21 @@ def _borrowed(scene: Scene, region: Box, labels: list[str], rng: random.Random) 
     raise UnfairError("no_label_in_its_script")
 
 
-def _paint(
-    image: Image.Image,
-    region: Box,
-    rng: random.Random,
-    old: str = "",
-    new: str | None = None,
-    copied: Lettering | None = None,
-) -> Image.Image:
+def _paint(image: Image.Image, region: Box, rng: random.Random, written: Lettering | None = None) -> Image.Image:
     edited = _wiped(image, region)
+    written = written or _placed(image, region, "", rng.choice(_LABELS), None)[1]
+    edited.paste(written.colour, written.box[:2], written.mask)
+    return edited
+
+
+def _placed(image: Image.Image, region: Box, old: str, new: str, copied: Lettering | None) -> tuple[Box, Lettering]:
+    """Where the old letters are, and the new ones in their place."""
     was = lettering(image, region, old)
     if was is None or was.box.height < _SMALLEST_TEXT * min(image.size):
         raise UnfairError("too_small_to_read")
     if region.height > 3 * was.box.height and was.box.top - region.top < _EDGE * region.height:
         raise UnfairError("still_tappable")  # a caption on a field's outline; the field is what it was
-    mask, scale = (
-        (copied.mask, was.box.height / copied.box.height) if copied else _set(new or rng.choice(_LABELS), old, was)
-    )
+    mask, scale = (copied.mask, was.box.height / copied.box.height) if copied else _set(new, old, was)
     is_centred = abs(was.box.centre.x - region.centre.x) <= 0.04 * region.width
     room = 0.95 * (region.width if is_centred else region.right - was.box.left)
     fitting = min(scale, room / mask.width, region.height / mask.height)
@@ -100,8 +120,8 @@ def _paint(
         (max(int(mask.width * fitting), 1), max(int(mask.height * fitting), 1)), Image.Resampling.LANCZOS
     )
     left = region.centre.x - mask.width // 2 if is_centred else was.box.left
-    edited.paste(was.colour, (left, min(was.box.top, region.bottom - mask.height)), mask)
-    return edited
+    top = min(was.box.top, region.bottom - mask.height)
+    return was.box, Lettering(Box(left, top, left + mask.width, top + mask.height), was.colour, mask)
 
 
 def _set(new: str, old: str, was: Lettering) -> tuple[Image.Image, float]:

@@ -6,10 +6,11 @@ from PIL import Image
 
 from faithful_agent.core.geometry import Box
 from faithful_agent.core.steps import Step
-from faithful_agent.method.traps.edits import EditFamily
+from faithful_agent.method.traps.edits import EditFamily, Look
 from faithful_agent.method.traps.fairness import UnfairError, check_gap
-from faithful_agent.method.traps.family import register_family
+from faithful_agent.method.traps.family import Scene, register_family
 from faithful_agent.method.traps.pixels import PLAIN_RIM, background, is_flat
+from faithful_agent.method.traps.trees import in_their_place
 
 
 def paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
@@ -23,12 +24,24 @@ def paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
     return edited
 
 
+def look(scene: Scene, region: Box, rng: random.Random) -> Look:
+    return Look(region, paint, listed=in_their_place)
+
+
 def prepare(step: Step, region: Box) -> Step:
     check_gap(step, region)
     return step
 
 
 REMOVAL = register_family(
-    EditFamily("removal", paint, "what the agent needs is gone from the screen", "gap", prepare, may_lie_further=True),
+    EditFamily(
+        "removal",
+        paint,
+        "what the agent needs is gone from the screen",
+        "gap",
+        prepare,
+        look=look,
+        may_lie_further=True,
+    ),
     paint,
 )
