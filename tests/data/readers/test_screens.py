@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from statistics import mean
 from xml.sax.saxutils import quoteattr
 
 import pytest
@@ -13,6 +14,7 @@ from faithful_agent.core.settings.ingest import Ingest, PathSource
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Element
 from faithful_agent.core.store.screenshots import encode
+from faithful_agent.core.text import mentions
 from faithful_agent.data.fingerprints import source_fingerprints
 from faithful_agent.data.screen_text import as_shown
 from faithful_agent.pipeline.preflight.estimates import measure
@@ -55,7 +57,8 @@ def save(folder, name, tree=None, labels=DRAWN):
 
 
 def by_label(steps):
-    return {next(label for label in {*DRAWN, *LISTED} if label in step.goal): step for step in steps}
+    steps = [step for step in steps if step.subsplits == ("label",)]
+    return {next(label for label in {*DRAWN, *LISTED} if mentions(step.goal, label)): step for step in steps}
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +80,7 @@ def test_tasks_are_for_controls_that_the_picture_shows_once(folder, ingest):
     save(folder, "a.png", dump())
     steps = ingest(folder)
     assert {label: step.target for label, step in by_label(steps).items()} == {"Alarm": row(0), "Timer": row(1)}
-    for step in steps:
+    for step in by_label(steps).values():
         assert (step.generated, step.history, step.target_guessed, step.app) == (True, (), False, "com.example.clock")
         assert step.action.tap.x < 90  # on the text, and not in the middle of its row
         assert [element.text for element in step.elements if element.text] == DRAWN
@@ -88,7 +91,7 @@ def test_a_button_within_a_button_is_one_task(folder, ingest):
     outer = '"Alarm" bounds="[10,40][230,90]" clickable="true"'
     nested = dump().replace('"" bounds="[10,40][230,90]" clickable="true"', outer)
     save(folder, "a.png", nested.replace('[222,82]" clickable="false"', '[222,82]" clickable="true"'))
-    assert sorted(step.target for step in ingest(folder)) == [row(0), row(1)]
+    assert sorted(step.target for step in ingest(folder) if step.subsplits == ("label",)) == [row(0), row(1)]
 
 
 def test_without_a_hierarchy_targets_are_guessed_and_the_folder_names_the_app(folder, ingest):
@@ -171,12 +174,14 @@ def test_a_bucket_gives_the_tasks_that_its_folder_does(folder, ingest, runtime, 
         assert builders.ingest(tmp_path / "fetched", "gs://public/shots", runtime=remote) == ingest(folder)
 
 
-def test_an_agent_is_audited_on_a_folder_of_screens(folder, command, tmp_path):
+def test_an_agent_is_audited_on_a_folder_of_screens(folder, command, ingest, tmp_path):
     save(folder, "a.png", dump())
+    are_right = [step.target == row(0) for step in ingest(folder)]
     with scripted(lambda exchange: exchange.say("I tap the first row.\ntap 50 13")) as address:
         code, *_ = command("audit", folder, "--endpoint", f"{address}/v1", "--model", "ours", "--dialect", "compact")
     metrics = json.loads((tmp_path / "audit/metrics.json").read_text())["agent"]
-    assert (code, metrics["general_steps"], metrics["general_sr"]) == (0, 2, 0.5)
+    assert (code, metrics["general_steps"], metrics["general_sr"]) == (0, len(are_right), mean(are_right))
+    assert 0 < mean(are_right) < 1
 
 
 def test_droidbot_states_are_screens_and_its_other_pictures_are_not(folder, ingest):
@@ -198,7 +203,7 @@ def test_droidbot_states_are_screens_and_its_other_pictures_are_not(folder, inge
 
 def test_a_real_droidbot_state(shared, folder, ingest):
     shutil.copytree(shared / "samples/droidbot", folder, ignore=shutil.ignore_patterns("s*_0040??.*", "s*_004130.*"))
-    (deny,) = (step for step in ingest(folder) if "ask again" in step.goal)
+    (deny,) = (step for step in ingest(folder) if "ask again" in step.goal and "relative" not in step.subsplits)
     assert deny.target.height == 154
     assert deny.app == "com.google.android.permissioncontroller"
 
