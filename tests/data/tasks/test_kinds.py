@@ -38,7 +38,7 @@ def named(task, elements=TREE):
 
 def templates(tasks, ways):
     """Those of the wordings that the tasks' goals follow."""
-    patterns = {way: re.sub(r"\\\{\w+\\}", ".+", re.escape(way)) + r"[.?]?$" for way in ways}
+    patterns = {way: r"\b" + re.sub(r"\\\{\w+\\}", ".+", re.escape(way)) + r"[.?]?$" for way in ways}
     return {way for way, pattern in patterns.items() if any(re.search(pattern, t.goal, re.IGNORECASE) for t in tasks)}
 
 

@@ -23,7 +23,7 @@ SCRIPT = {
     "Drafts": ("See my mail", ["Inbox"]),
     "Trash": ("See my mail", ["Trash"]),
     "Navigate up": ("Get me out", ["Timer"]),
-    "fab": ("Do the thing", []),
+    "icon": ("Do the thing", []),
 }
 
 
@@ -65,7 +65,7 @@ def test_only_an_instruction_that_leads_back_to_its_control_alone_is_kept(teach,
     assert (step.goal, step.target, step.subsplits) == (SCRIPT["Timer"][0], form.ROWS[2].box, (MODEL_LABELLED,))
     assert (step.kind, step.index, step.generated, step.split) == ("general", len(plain), True, "test")
     counts = DATASET.read(tmp_path / "out")["counts"]
-    assert [counts[f"teacher/{why}"] for why in ("kept", "fits_several", "leaks_place", "not_followed")] == [1, 3, 1, 2]
+    assert [counts[f"teacher/{why}"] for why in ("kept", "fits_several", "leaks_place", "not_followed")] == [1, 2, 1, 2]
     assert [len(exchange.images) for exchange in teach.asked] == [1, 1]
     assert not any("Hidden offer" in exchange.text or "<b>" in exchange.text for exchange in teach.asked)
 

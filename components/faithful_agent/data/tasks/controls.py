@@ -56,7 +56,7 @@ def _controls(
         around = _clickable_around(places[entry.box], elements) if entry.box in places else None
         if not entry.editable and (not around or around.scrollable or is_large(around.box, size)):
             continue
-        box = around.box if around and not entry.editable else entry.box
+        box = _with_namesakes(around.box, entry.text, elements, size) if around and not entry.editable else entry.box
         has_state = entry.editable or entry.checked is not None
         if is_large(box, size) or (box in taken and not has_state):
             continue
@@ -81,6 +81,12 @@ def _clickable_around(at: int, elements: Sequence[Element]) -> Element | None:
             return earlier
         span = span.union(earlier.box)
     return None
+
+
+def _with_namesakes(box: Box, label: str, elements: Sequence[Element], size: Size) -> Box:
+    """A button around it that has the same label does the same."""
+    around = (e.box for e in elements if e.clickable and e.text == label and e.box.contains(box))
+    return max((each for each in around if not is_large(each, size)), key=lambda each: each.area, default=box)
 
 
 def _guessed(lines: Sequence[Element], elements: Sequence[Element], size: Size) -> Iterator[Control]:
