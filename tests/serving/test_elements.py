@@ -22,6 +22,7 @@ from faithful_agent.tools.audit.choice import AgentChoice
 from faithful_agent.tools.phone.drive import Drive
 from tests.builders import ROOT, click, ingest, log_line, write_log
 from tests.lettered import picture
+from tests.servers import scripted
 from tests.tiny import tiny_policy
 
 GOAL = "Turn on Alarm"
@@ -114,3 +115,13 @@ def test_a_model_that_reads_no_elements_takes_any():
 def test_a_path_is_not_taken_for_a_hierarchy():
     with pytest.raises(InputError, match="XML itself"):
         read_elements(ROOT / "s.xml", SCREENSHOT)
+
+
+def test_an_endpoint_is_sent_the_list_if_asked(tmp_path):
+    sent = []
+    with scripted(lambda exchange: (sent.append(json.dumps(exchange.body)), exchange.say("back"))) as url:
+        for flag in (False, True):
+            choice = AgentChoice(endpoint=url, model="ours", dialect="compact", elements=flag)
+            with choice.connected(Runtime(cache_dir=str(tmp_path))) as ask:
+                ask(Observation(SCREENSHOT, GOAL, elements=read_elements(TREE, SCREENSHOT)))
+    assert ["Alarm (on)" in body for body in sent] == [False, True]

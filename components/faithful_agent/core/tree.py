@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -77,8 +77,8 @@ def given_elements(given: object, size: Size) -> tuple[Element, ...]:
 
 
 def on_screen(elements: Iterable[Element], size: Size) -> tuple[Element, ...]:
-    screen = size.box
-    clipped = (Element(**vars(e) | {"box": e.box.intersection(screen), "text": one_line(e.text)}) for e in elements)
+    fitted = (replace(each, box=each.box.intersection(size.box), text=one_line(each.text)) for each in elements)
+    clipped = (Element(**vars(each)) for each in fitted)  # a password field is stored as any other
     return tuple(dict.fromkeys(element for element in clipped if element.box.area))
 
 

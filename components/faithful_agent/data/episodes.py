@@ -51,6 +51,7 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path, length:
             action=recorded.action,
             history=() if recorded.generated else _history(recording, steps, size, settings.limits.history_actions),
             elements=elements,
+            tree=on_screen(recorded.tree, size) or None,
             target=target,
             target_guessed=guessed,
             app=app,

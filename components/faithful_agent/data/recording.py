@@ -47,6 +47,7 @@ class RecordedStep:
     day: str | None = None
     app_is_inferred: bool = False  # from the elements, and wrong if they are
     aimed_by_elements: bool = False  # the agent chose one of them, and not a place in the picture
+    tree: tuple[Element, ...] = ()  # as the phone gave it, where `elements` have since been fitted to the picture
     trap: str | None = None  # the family, if the source labels the step as a trap
     also_right: tuple[Alternative, ...] = ()
     subsplits: tuple[str, ...] = ()  # besides its episode's
