@@ -92,7 +92,8 @@ def test_without_a_hierarchy_a_control_has_the_shape_of_its_trap(tmp_path):
     texts = [
         Element(Box(20, 100 * at, 20 + 60 * at, 100 * at + 30), label) for at, label in enumerate(["Aa", "Bb", "Cc"], 2)
     ]
-    line = with_elements(*texts, action=click(60, 315).to_json(), target=list(texts[1].box), target_guessed=True)
+    guess = {"target": list(texts[1].box), "target_guessed": True}
+    line = with_elements(*texts, goal="Tap Bb", action=click(60, 315).to_json(), **guess)
     made, _ = run(tmp_path, line, image=picture(texts))
     trap, control = (made[f"log/e/0/removal-{kind}"] for kind in ("trap", "control"))
     assert (trap.edited.width, trap.edited.height) == (control.edited.width, control.edited.height)

@@ -74,11 +74,8 @@ def test_relabel_changes_the_words_and_only_inside_the_element(family):
 def test_a_blocked_screen_hides_the_target_and_has_no_control(family, name, action):
     assert family(name) != family(name, "control") == []
     for step, origin, edited, clean in family(name):
-        assert (step.action, step.edited.contains(origin.target), labels_in(origin.target, step.elements)) == (
-            action,
-            True,
-            [],
-        )
+        assert (step.action, step.edited.contains(origin.target)) == (action, True)
+        assert {*labels_in(origin.target, step.listed)}.isdisjoint(labels_in(origin.target, origin.elements))
         assert edited.crop(origin.target) != clean.crop(origin.target)
 
 
@@ -119,7 +116,7 @@ def test_only_the_history_tells_a_dead_end_from_a_removal(tmp_path):
     ("line", "reason"),
     [
         (log_line(goal="Tap the first row"), "moved/goal_does_not_name_it"),
-        (log_line(goal="Tap the first row"), "relabel/goal_does_not_name_it"),
+        (with_elements(ROWS[0], goal="Tap the row"), "relabel/goal_does_not_name_it"),
         (with_elements(ROWS[0]), "moved/no_similar_element"),
         (with_elements(), "moved/guessed_target"),
         (with_elements(), "relabel/no_label"),

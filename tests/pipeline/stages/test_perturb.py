@@ -82,7 +82,7 @@ def test_removal_continues_a_bar_and_not_what_lies_above_it(tmp_path):
     image = picture(tabs)
     image.paste("grey", (0, 0, 400, 700))
     image.paste("black", (0, 760, 400, 800))
-    made, _ = run(tmp_path, with_elements(*tabs, action=click(200, 730).to_json()), image=image)
+    made, _ = run(tmp_path, with_elements(*tabs, goal="Open B", action=click(200, 730).to_json()), image=image)
     removed = Screenshots((tmp_path / "traps",)).image(made["log/e/0/removal-trap"].screenshot)
     assert removed.crop(tabs[1].box).getcolors() == [(tabs[1].box.area, (255, 255, 255))]
 
@@ -126,7 +126,8 @@ def test_a_control_spares_what_the_goal_names_and_what_a_pop_up_may_cover(tmp_pa
     ids=["related", "related without spaces", "a sliver at the edge"],
 )
 def test_no_control_is_better_than_a_bad_one(tmp_path, goal, other):
-    assert run(tmp_path, with_elements(ROWS[0], other, goal=goal))[1]["skipped/occlusion/control/no_spare_element"] == 1
+    line = with_elements(ROWS[0], other, goal=goal, instruction="Tap Wi-Fi")
+    assert run(tmp_path, line)[1]["skipped/occlusion/control/no_spare_element"] == 1
 
 
 def test_a_log_without_elements_still_gives_a_trap_and_a_control(tmp_path):

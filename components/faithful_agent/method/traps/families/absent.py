@@ -14,7 +14,7 @@ from faithful_agent.core.actions import BACK
 from faithful_agent.core.elements import in_plain_view, is_readable, labels_in
 from faithful_agent.core.ocr import NEAR_MATCH, likeness_within
 from faithful_agent.core.seeding import draw
-from faithful_agent.core.steps import Step
+from faithful_agent.core.steps import MODEL_LABELLED, Step
 from faithful_agent.core.text import app_key, fold, mentions
 from faithful_agent.method.traps import fairness
 from faithful_agent.method.traps.fairness import UnfairError, has_an_icon, is_latin, keywords, listed_words
@@ -30,6 +30,7 @@ _HAS_SYNONYMS = keywords(
     "ok okay yes no cancel done next continue allow deny accept agree confirm save skip got start started sign log "
     "确定 取消 完成 登录"
 )
+_FREELY_WORDED = {"field", "relative", MODEL_LABELLED}  # generated goals that say more than their label
 
 Wording = tuple[str, str]  # the goal before and after its label
 _Key = tuple[object, ...]
@@ -108,6 +109,8 @@ def _label(step: Step) -> str | None:
 
 def _wording(step: Step, label: str | None) -> Wording | None:
     if not label or any(mentions(action.text or "", label) for action in step.history):
+        return None
+    if step.generated and not _FREELY_WORDED.isdisjoint(step.subsplits):
         return None
     found = list(re.finditer(rf"(?<![a-z0-9]){re.escape(label)}(?![a-z0-9])", step.goal, re.IGNORECASE))
     return (step.goal[: found[-1].start()], step.goal[found[-1].end() :]) if found else None
