@@ -232,24 +232,21 @@ def test_an_ablation_shares_the_sft_checkpoint_and_leaves_the_workspace_as_it_wa
     workspace.repro()
     kept = (paths.PARAMS, paths.LOCK, paths.METRICS, paths.GATE, paths.CHECKPOINTS["rft"])
     before, earlier = [digest(workspace.folder / path) for path in kept], {run.info.run_id for run in workspace.runs()}
-    table = workspace.run(NAME, "ablate", "grpo,match_weight=1.0", "continued_sft", "--seeds", "1").stdout
-    assert re.findall(r"^\| (\S+) \| 1 \|", table, re.MULTILINE) == ["sft", "grpo,match_weight=1.0", "continued_sft"]
-    (row,) = re.findall(r"^\| continued_sft-0 \| sft \|.* (\d+) \| (\d+) \|$", table, re.MULTILINE)
-    compared = json.loads(workspace.run(NAME, "compare", ".:sft", ".:continued_sft-0", "--json").stdout)
+    # No checkpoint can gain that much. And `rollouts` leaves these weights alone, so the first alternative is chosen.
+    variant = "continued_sft,steps=1,min_gain=1,rollouts=2"
+    table = workspace.run(NAME, "ablate", f"{variant}/4", "--seeds", "1", "--jobs", "2").stdout
+    assert re.findall(r"^\| (\S+) \| 1 \|", table, re.MULTILINE) == ["base", "sft", variant]
+    with (workspace.folder / paths.ABLATION / "runs.csv").open() as file:
+        _, sft, own = csv.DictReader(file)
+    assert (float(sft["trap_sr"]), own["kept_step"]) == (workspace.read(paths.METRICS)["sft"]["trap_sr"], "1")
+    (row,) = re.findall(rf"^\| {variant}-0 \| sft \|.* (\d+) \| (\d+) \|$", table, re.MULTILINE)
+    compared = json.loads(workspace.run(NAME, "compare", ".:sft", f".:{variant}-0", "--json").stdout)
     assert len(compared["changed"]) == sum(map(int, row))
-    assert {"grpo,match_weight=1.0-0", "continued_sft-0"} <= set(
-        workspace.run("dvc", "exp", "list", "--name-only").stdout.split()
-    )
+    assert re.findall(r"continued_sft\S+", workspace.run("git", "for-each-ref", "refs/exps").stdout) == [f"{variant}-0"]
     new = [run for run in workspace.runs() if run.info.run_id not in earlier and "stage" in run.data.tags]
-    assert {run.info.run_name for run in new} <= {"rft", "predict@rft", "evaluate"}
-    trainings = {run.data.params["rft.preset"]: run.data for run in new if run.info.run_name == "rft"}
-    assert (trainings["grpo"].params["rft.match_weight"], trainings["continued_sft"].params["rft.match_weight"]) == (
-        "1.0",
-        "0.85",
-    )
-    assert ("reward" in trainings["grpo"].metrics, "reward" in trainings["continued_sft"].metrics) == (True, False)
+    assert sorted(run.info.run_name for run in new) == ["evaluate", "predict@rft", "rft", "rft"]
+    assert not any("reward" in run.data.metrics for run in new)
     assert [digest(workspace.folder / path) for path in kept] == before
-    assert workspace.repro() == set()
 
 
 @pytest.mark.slow

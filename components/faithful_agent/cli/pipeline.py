@@ -87,19 +87,23 @@ def run(
 def ablate(
     variants: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[VARIANT]...", help="Such as grpo, kl_weight=0 or grpo,steps=60. All names if none."),
+        typer.Argument(
+            metavar="[VARIANT]...", help="Such as grpo, kl_weight=0 or grpo,learning_rate=2e-5/6e-5. All names if none."
+        ),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each variant.")] = 3,
+    jobs: Annotated[int, typer.Option(min=1, help="Runs that go side by side.")] = 1,
     runner: _Runner = None,
 ) -> None:
-    """Compare variants of RFT over seeds, as DVC experiments that share one SFT checkpoint."""
+    """Compare variants of RFT over seeds, from one SFT checkpoint, in the paper's table and plots."""
     from faithful_agent.pipeline.flows.launch import run_flow
     from faithful_agent.pipeline.flows.variants import read_variants
     from faithful_agent.pipeline.runners.choice import chosen_runner
 
     read_variants(variants)  # before Prefect's server starts
-    print(run_flow(paths.ABLATION_FLOW, variants=variants, seeds=seeds, runner=chosen_runner(runner)).result())
-    print(f"The table, its plot and every run's figures are in {paths.ABLATION}/")
+    more = {"jobs": jobs} if jobs > 1 else {}  # the flow is the workspace's own file, and may not take it
+    print(run_flow(paths.ABLATION_FLOW, variants=variants, seeds=seeds, runner=chosen_runner(runner), **more).result())
+    print(f"The tables, the plots and every run's figures are in {paths.ABLATION}/")
 
 
 def erase(

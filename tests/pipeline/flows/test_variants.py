@@ -18,7 +18,8 @@ def workspace(tmp_path, monkeypatch):
 
 def test_a_variant_is_a_name_or_settings_or_both_and_git_takes_its_name():
     given = ["grpo", "rft.learning_rate=1e-5", "guae, guae.anchors=false", "fresh_traps=[absent, goal_shift],steps=3"]
-    variants = read_variants([*given, "grpo", ",".join(["steps=3"] * 50)])
+    found = read_variants([*given, "grpo", ",".join(["steps=3"] * 50)])
+    variants = {name: changes for choices in found for name, changes in choices.items()}
     assert list(variants.values()) == [
         {"preset": "grpo"},
         {"learning_rate": 1e-5},
@@ -29,7 +30,19 @@ def test_a_variant_is_a_name_or_settings_or_both_and_git_takes_its_name():
     for name in variants:
         assert len(name) <= 100
         subprocess.run(["git", "check-ref-format", f"refs/exps/{name}-0"], check=True)
-    assert read_variants(None) == VARIANTS
+    assert read_variants(None) == [{name: changes} for name, changes in VARIANTS.items()]
+
+
+def test_numbers_between_slashes_are_alternatives():
+    (choices,) = read_variants(["sign,learning_rate=2e-5 / 0.0001,steps=3,rollouts=2/8"])
+    assert list(choices.items()) == [
+        (
+            f"sign,learning_rate={rate},steps=3,rollouts={rollouts}",
+            {"preset": "sign", "learning_rate": float(rate), "steps": 3, "rollouts": rollouts},
+        )
+        for rate in ("2e-5", "0.0001")
+        for rollouts in (2, 8)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -40,6 +53,8 @@ def test_a_variant_is_a_name_or_settings_or_both_and_git_takes_its_name():
         ("grpo,guae", "'guae' is no key=value"),
         ("rolouts=4", "unknown key 'rolouts'; did you mean 'rollouts'?"),
         ("rollouts=1", "rft.rollouts: Input should be greater than or equal to 2"),
+        ("rollouts=2/1", "rft.rollouts: Input should be greater than or equal to 2"),
+        ("learning_rate=2e-5/", "rft.learning_rate: Input should be a valid number"),
         ("preset=gpro", "gpro"),
         ("steps=", "'steps=' is no key=value"),
         ("steps=[1", "no value as params.yaml would have it"),

@@ -32,11 +32,3 @@ def exclusive(path: Path, holder: str, log: Callable[[str], None] = say) -> Iter
 def _is_starting_worker() -> bool:
     """While a spawned process imports its parent's script, it has its name and does not yet know its parent."""
     return multiprocessing.current_process().name != "MainProcess" and not multiprocessing.parent_process()
-
-
-def is_held(path: Path) -> bool:
-    try:
-        with FileLock(path, blocking=False):
-            return False
-    except Timeout:
-        return True

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Mapping, Sequence
+from itertools import cycle, product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -18,6 +19,7 @@ _STYLE: Any = {
     **dict.fromkeys(("axes.edgecolor", "grid.color"), _RULE),
     **{f"axes.spines.{side}": False for side in ("left", "right", "top")},
 }
+_DASHES = ("-", "--", ":", "-.")
 _MOST_POINTS = 200
 _HISTOGRAM = "advantage_histogram/"
 _VALIDATION = [f"validation/{kind}_sr" for kind in ("trap", "general", "control")]
@@ -28,9 +30,11 @@ _PLOTS = [  # the last part says whether the columns are shares
     ("rft", "RFT reward", ["reward", "reward_match", "reward_consistency"], False),
     ("rft", "RFT validation", _VALIDATION, True),
     ("rft", "Advantage collapse", _COLLAPSE, True),
-    ("rft", "KL toward SFT", ["kl"], False),
+    ("rft", "KL toward SFT, and entropy", ["kl", "entropy"], False),
+    ("rft", "Clipped tokens and cut-off answers", ["clipped", "cut_off"], True),
 ]
 _FAMILY_REWARD, _FAMILY_GROUPS = "family_reward/", "family_groups/"
+_GIVEN, _WANTED = "actions_given/", "actions_wanted/"
 
 Rows = Sequence[Mapping[str, float]]
 Series = Sequence[tuple[float, float]]
@@ -38,18 +42,19 @@ Series = Sequence[tuple[float, float]]
 
 def plots(files: Mapping[str, Path]) -> dict[str, Markup]:
     """SVG elements, by title."""
-    curves = {stage: _read(file) for stage, file in files.items() if file.exists()}
+    curves = {stage: read_curve(file) for stage, file in files.items() if file.exists()}
     found = {}
     for stage, title, columns, are_shares in _PLOTS:
-        lines = {name.removeprefix("validation/"): _series(curves.get(stage, []), name) for name in columns}
+        lines = {name.removeprefix("validation/"): series(curves.get(stage, []), name) for name in columns}
         if any(lines.values()):
             found[f"{title}, by step"] = _drawn(title, lines, are_shares)
-    return found | _histogram([row for row in curves.get("rft", []) if row["step"]])
+    steps = [row for row in curves.get("rft", []) if row["step"]]
+    return found | _action_mix(steps) | _histogram(steps)
 
 
 def rewards_by_family(file: Path) -> dict[str, tuple[int, float | None, float | None]]:
     """How many groups each had, and their mean reward in the first and in the last third of RFT."""
-    rows = [row for row in (_read(file) if file.exists() else []) if row["step"]]
+    rows = [row for row in (read_curve(file) if file.exists() else []) if row["step"]]
     families = {name.removeprefix(_FAMILY_REWARD) for row in rows for name in row if name.startswith(_FAMILY_REWARD)}
 
     def groups(part: Rows, family: str) -> list[float]:
@@ -68,12 +73,12 @@ def _thirds(rows: Rows) -> tuple[Rows, Rows]:
     return rows[:third], rows[-third:]
 
 
-def _read(file: Path) -> list[dict[str, float]]:
+def read_curve(file: Path) -> list[dict[str, float]]:
     with file.open(newline="", encoding="utf-8") as lines:
         return [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(lines)]
 
 
-def _series(rows: Rows, column: str) -> Series:
+def series(rows: Rows, column: str) -> Series:
     """A long curve is averaged over stretches."""
     points = [(row["step"], row[column]) for row in rows if column in row]
     stride = len(points) // _MOST_POINTS + 1
@@ -81,16 +86,35 @@ def _series(rows: Rows, column: str) -> Series:
     return [(fmean(x for x, _ in stretch), fmean(y for _, y in stretch)) for stretch in stretches]
 
 
-def _histogram(rows: Rows) -> dict[str, Markup]:
-    bins = [name for name in (rows[0] if rows else ()) if name.startswith(_HISTOGRAM)]
-    if not bins:
-        return {}
-    parts = dict(zip(("first third of RFT", "last third"), _thirds(rows), strict=True))
-    lines = {
-        name: [(at + 0.5, fmean(row[b] for row in part)) for at, b in enumerate(bins)] for name, part in parts.items()
-    }
+def histograms(curves: Sequence[Rows]) -> tuple[list[str], dict[str, list[float]]]:
+    """The edges of the advantages' ranges, and each range's share early and late in these trainings."""
+    thirds = [_thirds([row for row in rows if row["step"]]) for rows in curves]
+    first, last = ([row for part in parts for row in part] for parts in zip(*thirds, strict=True))
+    bins = [name for name in (first[0] if first else ()) if name.startswith(_HISTOGRAM)]
     edges = [*(name.removeprefix(_HISTOGRAM).partition("_")[0] for name in bins), "inf"]
+    parts = {"first third of RFT": first, "last third": last}
+    return edges, {name: [fmean(row[each] for row in part) for each in bins] for name, part in parts.items() if bins}
+
+
+def _histogram(rows: Rows) -> dict[str, Markup]:
+    edges, parts = histograms([rows])
+    if not parts:
+        return {}
+    lines = {name: [(at + 0.5, share) for at, share in enumerate(shares)] for name, shares in parts.items()}
     return {"Share of advantages in each range": _drawn("advantages", lines, are_shares=True, edges=edges)}
+
+
+def _action_mix(rows: Rows) -> dict[str, Markup]:
+    """A step has no column for an action that was neither given nor wanted in it."""
+    actions = sorted({name.removeprefix(_GIVEN) for row in rows for name in row if name.startswith(_GIVEN)})
+    if not actions:
+        return {}
+    wanted = {action: fmean(row.get(_WANTED + action, 0) for row in rows) for action in actions}
+    lines = {
+        f"{action} ({wanted[action]:.0%})": series([{_GIVEN + action: 0, **row} for row in rows], _GIVEN + action)
+        for action in sorted(actions, key=lambda action: -wanted[action])
+    }
+    return {"Actions given, by step (and how often each is wanted)": _drawn("actions", lines, are_shares=True)}
 
 
 def _drawn(name: str, lines: Mapping[str, Series], are_shares: bool, edges: Sequence[str] = ()) -> Markup:
@@ -100,14 +124,17 @@ def _drawn(name: str, lines: Mapping[str, Series], are_shares: bool, edges: Sequ
 
     svg = io.StringIO()
     with matplotlib.style.context(["default", _STYLE, {"svg.hashsalt": name}]):
-        figure = Figure((3.7, 2.3))
-        axes = figure.add_axes((0.13, 0.25, 0.84, 0.68))
-        for (label, points), colour in zip(lines.items(), _SERIES, strict=False):
+        legend = 0.24 + 0.17 * max(-(-len(lines) // 2), 2)  # inches, as all here
+        height = legend + 1.72
+        figure = Figure((3.7, height))
+        axes = figure.add_axes((0.13, legend / height, 0.84, 1.56 / height))
+        for (label, points), (dashes, colour) in zip(lines.items(), cycle(product(_DASHES, _SERIES))):
             if points:
                 marker = "." if len(points) < 20 else ""
                 axes.plot(
                     *zip(*points, strict=True),
                     color=colour,
+                    linestyle=dashes,
                     marker=marker,
                     label=label.replace("_", " "),
                     clip_on=False,

@@ -1,7 +1,7 @@
 """DVC as the flow uses it: its graph, one stage at a time, and its remote."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
@@ -31,10 +31,10 @@ class Pipeline:
 
 
 @contextmanager
-def opened() -> Iterator[Repo]:
+def opened(revision: str | None = None) -> Iterator[Repo]:
     """For what is quick and local. A stage or a transfer gets a process, which a timeout can end."""
     try:
-        with Repo() as repo:
+        with Repo(rev=revision) as repo:
             yield repo
     except LockError as error:
         raise TransientError(f"another DVC command is at work here: {error}") from None
@@ -67,18 +67,12 @@ def reproduce_up_to(stages: Sequence[str], runner: str, log: Log) -> None:
     run(", ".join(stages), ["dvc", "repro", *stages], runner, log)
 
 
-def restore(stages: Sequence[str]) -> None:
-    """Give these stages the outputs that dvc.lock names, or none where the cache lacks them."""
-    with opened() as repo:
-        repo.checkout(list(stages), force=True, allow_missing=True)
-
-
-def run(title: str, command: Sequence[str], runner: str, log: Log) -> None:
+def run(title: str, command: Sequence[str], runner: str, log: Log, variables: Mapping[str, str] = {}) -> None:
     def log_news(line: str) -> None:
         if not line.startswith(_HINTS):
             log(line)
 
-    done = run_process(command, log_news, {choice.VARIABLE: runner})
+    done = run_process(command, log_news, {**variables, choice.VARIABLE: runner})
     if done.code:
         is_bad_input = _BAD_INPUT.search("\n".join(done.last_lines))
         raise (InputError if is_bad_input else TransientError)(f"{title}: {done.complaint}")

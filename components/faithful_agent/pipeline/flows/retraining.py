@@ -14,7 +14,7 @@ from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.locks import exclusive
 from faithful_agent.engine.checkpoint import weights_of
 from faithful_agent.evaluate.report.summary import ending_page, verdict_notes
-from faithful_agent.pipeline.flows import dvc, experiments, novelty
+from faithful_agent.pipeline.flows import dvc, novelty
 from faithful_agent.pipeline.flows.jobs import Job, explains_itself, hide_needless_tracebacks, job_for
 from faithful_agent.pipeline.runners.choice import chosen_runner, rescored, wants_gpu
 from faithful_agent.pipeline.runners.process import Log
@@ -62,7 +62,6 @@ class Retraining:
 
     def jobs(self) -> Iterator[Job]:
         """Each must have run before the next is asked for, since what follows depends on it."""
-        experiments.recover(self._log)
         runner = chosen_runner(self._runner)
         minimum = self._params.retrain.min_new_steps if self._min_new_steps is None else self._min_new_steps
         pipeline, patience = dvc.read_pipeline(), self._params.runtime.outage_seconds

@@ -1,47 +1,58 @@
-"""The variants of an ablation: a name, settings of the `rft` section, or both, as in `grpo,steps=60,kl_weight=0`."""
+"""The variants of an ablation: a name, settings of the `rft` section, or both, as in `grpo,steps=60,kl_weight=0`.
+
+Numbers with slashes between them, as in `learning_rate=2e-5/6e-5`, are alternatives, of which validation chooses one.
+"""
 
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from functools import reduce
+from itertools import product
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from faithful_agent.core import plugins
 from faithful_agent.core.errors import InputError, located
-from faithful_agent.core.settings.params import Params, load_params, validate_params
+from faithful_agent.core.settings.params import Params, load_params, read_yaml, validate_params
 from faithful_agent.core.settings.rft import CONTINUED_SFT, Rft
 from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.git import head
-from faithful_agent.pipeline.flows import experiments
 
 Changes = dict[str, object]  # by dotted key of the `rft` section
+Choices = dict[str, Changes]  # a variant's alternatives, by a name that suits git and a file
 
+_RIVALS = ("grpo", "dr_grpo", "ngrpo", "sign", "dapo", "gspo", "reinforce_pp", CONTINUED_SFT)
 _GUAE: Changes = {"preset": "guae", "guae.anchors": True, "guae.tempering": True}
 VARIANTS: dict[str, Changes] = {
     "guae": _GUAE,
-    **{preset: {"preset": preset} for preset in ("grpo", "dapo", "gspo", "reinforce_pp", CONTINUED_SFT)},
+    **{preset: {"preset": preset} for preset in _RIVALS},
     "guae_no_anchors": _GUAE | {"guae.anchors": False},
     "guae_no_tempering": _GUAE | {"guae.tempering": False},
     "guae_no_consistency": _GUAE | {"match_weight": 1.0},
     "grpo_no_consistency": {"preset": "grpo", "match_weight": 1.0},
 }
 _COMMA = re.compile(r",(?![^\[{]*[\]}])")  # one outside a list
+_NUMBERS = re.compile(r"(?<==)(\s*[\d.][\d.eE+-]*(?:\s*/\s*[\d.][\d.eE+-]*)+\s*)(?=,|$)")
 _LONGEST_NAME = 100
 
 
-def read_variants(given: Sequence[str] | None) -> dict[str, Changes]:
-    """By a name that suits git and a file. Each is tried on the workspace's parameters, so none fails hours later."""
+def read_variants(given: Sequence[str] | None) -> list[Choices]:
+    """Each is tried on the workspace's parameters, so none fails hours later."""
     load_params(paths.PARAMS)  # which loads the plug-ins
     known = {name: Changes(preset=name) for name in plugins.names("estimator")} | VARIANTS
-    variants: dict[str, Changes] = {}
+    variants, taken = [], Choices()
     for text in given or VARIANTS:
+        choices = Choices()
         with located(f"variant {text!r}"):
-            changes = _changes(text, known)
-            _validate(changes)
-            if variants.setdefault(_name(text), changes) != changes:
-                raise InputError(f"it would share the name {_name(text)} with another; spell one of them differently")
+            for each in _alternatives(text):
+                name, changes = _name(each), _changes(each, known)
+                _validate(changes)
+                if taken.setdefault(name, changes) != changes:
+                    raise InputError(f"it would share the name {name} with another; spell one of them differently")
+                choices[name] = changes
+        variants.append(choices)
     if not head():
         raise InputError("DVC's experiments need a commit to start from; run `git commit` here first")
     return variants
@@ -49,6 +60,11 @@ def read_variants(given: Sequence[str] | None) -> dict[str, Changes]:
 
 def in_section(changes: Changes) -> Changes:
     return {f"rft.{key}": value for key, value in changes.items()}
+
+
+def _alternatives(text: str) -> list[str]:
+    pieces = [piece.split("/") if at % 2 else [piece] for at, piece in enumerate(_NUMBERS.split(text))]
+    return ["".join(chosen) for chosen in product(*pieces)]
 
 
 def _changes(text: str, known: Mapping[str, Changes]) -> Changes:
@@ -80,8 +96,11 @@ def _setting(part: str) -> tuple[str, object]:
 
 
 def _validate(changes: Changes) -> None:
+    document = read_yaml(paths.PARAMS)
     try:
-        document = experiments.changed(paths.PARAMS, in_section(changes))
+        for key, value in in_section(changes).items():
+            *sections, name = key.split(".")
+            reduce(lambda section, part: section.setdefault(part, {}), sections, document)[name] = value
     except (AttributeError, TypeError):
         raise InputError("one of its keys has a dot after a setting that holds no keys") from None
     validate_params(document)

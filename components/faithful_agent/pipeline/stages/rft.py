@@ -44,7 +44,8 @@ def stage(name: str, params: Params, tracked: Logger) -> None:
     with TemporaryDirectory(prefix="faithful-agent-rft-") as scratch, if_out_of_memory(TOO_LARGE):
         made = Path(scratch)  # the screenshots of fresh steps, which each process makes for itself
         screenshots = Screenshots((*paths.DATASETS, made))
-        training = TrainingRun(name, settings, validation, screenshots, context, Start(_START, settings.min_gain))
+        start = Start(_START, settings.min_gain, competes=settings.fall_back)
+        training = TrainingRun(name, settings, validation, screenshots, context, start)
         if settings.reinforces:
             curriculum = _curriculum(settings, params.fresh(read_exclusions(paths.EXCLUDED)), made)
             train(trained_policy(_START, params.runtime), curriculum, screenshots, settings, training)
