@@ -10,7 +10,7 @@ export HF_HUB_DISABLE_TELEMETRY ?= 1
 export MLFLOW_DISABLE_TELEMETRY ?= true
 export ORT_DISABLE_TELEMETRY ?= 1
 
-.PHONY: setup demo repro up down test test-gpu test-services test-slow lint docs pin
+.PHONY: setup demo repro up down test test-gpu test-services test-slow ci lint docs pin
 
 setup: .venv/ready
 
@@ -36,9 +36,27 @@ test: setup
 test-slow: setup
 	$(BIN)/pytest -m slow
 
-# Needs Docker with Compose, debootstrap, micromamba, pdsh, sshd and root. See CONTRIBUTING.md.
+# Needs Docker with Compose, debootstrap, micromamba, pdsh, sshd, Slurm and root. See CONTRIBUTING.md.
+SERVICES := --override-ini addopts=--import-mode=importlib -ra --exitfirst
 test-services: setup
-	$(BIN)/pytest --override-ini addopts=--import-mode=importlib --durations=15 --exitfirst tests/services
+	$(BIN)/pytest $(SERVICES) tests/services
+
+# Those three and `lint`, in parts that `make --jobs` deals out, the longest first. Each test is in just one part.
+SMOKE := tests/pipeline/test_pipeline.py
+NO_STACK := $(addprefix tests/services/test_,ranks.py slurm.py wheel.py)
+MODELS := tests/engine tests/method
+part.stack := $(SERVICES) tests/services $(addprefix --ignore=,$(NO_STACK))
+part.flows := -m slow tests/pipeline --ignore=$(SMOKE)
+part.smoke := $(SMOKE)
+part.others := -m slow $(addprefix --ignore=,tests/pipeline $(MODELS))
+part.quick := -m "not slow" --ignore=$(SMOKE)
+part.models := -m slow $(MODELS)
+part.cluster := $(SERVICES) $(NO_STACK)
+
+ci: $(addprefix ci-,stack flows smoke others quick models cluster) lint
+
+ci-%: setup
+	$(BIN)/pytest --durations=25 $(part.$*)
 
 # Runs in the Python that you give it, without `setup`. See docs/training.md.
 test-gpu: export PYTHONPATH := $(CURDIR)/components

@@ -73,7 +73,10 @@ def compose_override():
     """What the stand-ins and the borrowing image need beyond docker/compose.yaml."""
     borrowed = {"volumes": [f"{LIBRARIES}:{LIBRARIES}:ro"]} if BORROWS else {}
     postgres = {"user": "postgres", "entrypoint": ["start-postgres"]}
-    return {"services": {"postgres": postgres, **{name: dict(borrowed) for name in ("mlflow", "prefect")}}}
+    services = {"postgres": postgres, "mlflow": dict(borrowed), "prefect": dict(borrowed), "worker": {}}
+    for name in ("prefect", "worker"):  # each check starts a Python, and no test waits for these two once they are up
+        services[name]["healthcheck"] = {"interval": "15s"}
+    return {"services": services}
 
 
 def _script(path, text):
