@@ -1,7 +1,8 @@
 # A stage and its section have one name, and a change re-runs just the stages that it affects.
 # `faithful-agent profile NAME` switches profile and keeps your edits.
 profile: laptop             # the one that `faithful-agent profile` last switched to
-plugins: []                 # Python files in this folder that add a trap, reward, estimator, reader or dialect
+plugins: []                 # Python files in this folder that add a trap, reward, estimator, reader, dialect or environment
+environment: null           # for whole tasks and RFT: a name, or {type: NAME, ...}; null is the first source that is one
 
 model:
   name: HuggingFaceTB/SmolVLM-256M-Instruct  # a hub id, a folder, or tiny-random
@@ -16,7 +17,7 @@ model:
   elements: false           # list the elements that the picture bears out, with their states; with no tree, OCR's text
 
 ingest:
-  sources:                  # the demo phone, a path, an s3:// or gs:// address, or {path: ..., ...}; the format is detected
+  sources:                  # an environment, a path, an s3:// or gs:// address, or {path: ..., ...}; the format is detected
     - type: demo
       seed: 0
       train_phones: 21
@@ -99,7 +100,9 @@ rft:                        # a key that sft has too means the same
   resamples: 3              # how often in a step dapo draws new prompts for its flat groups
   uniform_share: 1.0        # of the prompts; the rest are drawn by pass rate, most often near one half
   fresh_traps: [absent, goal_shift]  # families whose traps are made anew when drawn; one that edits the screen costs a vision pass
-  recovery_share: 0.0       # of the prompts: states that the policy's own actions lead to, where a source is the demo phone
+  recovery_share: 0.0       # of the prompts: states that the policy's own actions lead to, in an environment with a solver
+  learn_from: steps         # or outcomes: a prompt is then a whole task, and a rollout an attempt at it
+  validation_tasks: 100     # whole tasks that score each checkpoint, with outcomes
   steps: 4                  # rounds of sampling and updating; 0 keeps the SFT model
   batch_size: 24            # prompts in a step
   rollouts: 4               # answers sampled for each
@@ -124,7 +127,8 @@ rft:                        # a key that sft has too means the same
 predict:
   batch_size: 256           # the most prompts that are answered at once; fewer where memory is short
   blank_floor: false        # also answer every test step with a blank screenshot
-  whole_tasks: 0            # tasks to drive on the demo phone, with a trap on the way
+  whole_tasks: 0            # tasks to drive in the environment, or else on the demo phone, without and with a trap
+  live_traps: [occlusion, removal]  # the families that they meet
 
 evaluate:
   protocol: strict          # or radius, aitw, infigui

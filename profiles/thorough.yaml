@@ -4,4 +4,5 @@ perturb:
   rates: {relabel: 0.2, dialog: 0.2, moved: 0.25, error_page: 0.2}  # for 20 to 30 test traps of each, roughly
 predict:
   blank_floor: true
-  whole_tasks: 48
+  whole_tasks: 24
+  live_traps: [occlusion, removal, relabel, dialog, loading]

@@ -13,11 +13,14 @@ from faithful_agent.core.store.dataset import read_steps, trained_families
 from faithful_agent.core.store.predictions import Predictions
 from faithful_agent.evaluate.gate import constant_checks, quality_checks, size_checks
 from faithful_agent.evaluate.metrics import judge, summarise
+from faithful_agent.evaluate.report.causes import causes
 from faithful_agent.evaluate.results import Results
+from faithful_agent.evaluate.task_results import task_summary
 from faithful_agent.pipeline.stages.register import check_test_size
 from tests.agents import patch_shy
 from tests.builders import SIZE, click, make_step, perturb
 from tests.smoke import OPEN_GATE
+from tests.worlds import finishing
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +42,25 @@ def oracle(step, origin):
 def failures(rft, base=None, sft=None, **gate):
     metrics = {"base": base or {"general_sr": 0}, "sft": sft or rft, "rft": rft}
     return {check.name for check in quality_checks(metrics, Gate(**gate)) if not check.passed}
+
+
+@pytest.mark.parametrize(
+    ("finished", "with_a_trap", "failed"),
+    [(30, 20, set()), (29, 19, set()), (22, 20, {"task_sr/sft"}), (40, 12, {"task_trap_sr/sft"})],
+)
+def test_a_model_that_finishes_clearly_fewer_tasks_than_the_sft_model_fails(scores, finished, with_a_trap, failed):
+    counts = {"sft": (30, 20), "rft": (finished, with_a_trap)}
+    made = {
+        model: Predictions(None, {}, {}, finishing(plain) + finishing(trapped, trap="removal"))
+        for model, (plain, trapped) in counts.items()
+    }
+    figures = scores(oracle)
+    metrics = {"base": figures, **{model: figures | task_summary(made, model) for model in made}}
+    checks = quality_checks(metrics, Gate())
+    assert {check.name for check in checks if not check.passed} == failed
+    for cause in causes(checks, metrics, Gate(), {}):
+        assert cause.title == "RFT made the model worse"
+        assert cause.evidence.startswith("Tasks finished")
 
 
 def test_an_oracle_passes(scores):

@@ -1,78 +1,120 @@
-"""Scripted agents drive the demo phone."""
+"""Scripted agents drive a toy environment, which has no Back."""
 
-from faithful_agent.core.actions import BACK, HOME, Action, ParsedAnswer
-from faithful_agent.evaluate.whole_tasks import demo_tasks, drive
+from dataclasses import replace
 
-TRAPS = {"occlusion", "removal", "goal_shift", "relabel", "dialog", "loading", "dead_end"}
+import pytest
 
-
-def by_trap(meets_trap, phone=0):
-    """Each task's result for an agent that knows the way, and at a trap does what `meets_trap` says, if anything."""
-    results = {}
-    for task in demo_tasks(8 * phone + 8)[-8:]:
-
-        def answer(questions, title, device=task.device):
-            way = {"launcher": Action("open", text=device.phone.app.lower()), "search": Action("type", text="river")}
-            action = way.get(device.state.view, Action("click", device.target.centre))
-            action = (device.missing_target() and meets_trap(device.trap, questions[0].history)) or action
-            return [ParsedAnswer("", "", action)]
-
-        (results[task.trap],) = drive(answer, [task])
-    return results
+from faithful_agent.core.actions import BACK, HOME, WAIT, Action
+from faithful_agent.core.environment import seed_of
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.params import validate_params
+from faithful_agent.core.store.predictions import Predictions, read_predictions, write_predictions
+from faithful_agent.evaluate.task_results import paired, task_summary
+from tests.builders import ROWS, click
+from tests.worlds import Rows, driven, scripted
 
 
-def faithful(trap, history):
-    if trap == "dead_end" and BACK in history:
-        return Action("terminate", status="failure")
-    return {"goal_shift": HOME, "loading": Action("wait")}.get(trap, BACK)
+def figures(records):
+    return task_summary({"agent": Predictions(None, {}, {}, records)}, "agent")["whole_tasks"]
 
 
-def where(results, key):
-    return {trap for trap, result in results.items() if result[key]}
+def rates(records, key="sr"):
+    return {name: group[key] for name, group in figures(records).items() if isinstance(group, dict)}
 
 
-def test_backing_off_recovers_every_task():
-    for results in (by_trap(faithful), by_trap(faithful, phone=2)):
-        assert (where(results, "completed"), where(results, "blind_taps"), where(results, "loops")) == (
-            TRAPS | {"none"},
-            set(),
-            set(),
-        )
+def test_backing_off_recovers_every_task_and_the_environment_never_hears_of_it():
+    heard, asked = set(), []
+
+    class Listening(Rows):
+        def step(self, action):
+            heard.add(action["action"])
+            return super().step(action)
+
+    records = driven(scripted(lambda seen: BACK, asked), written=Listening)
+    assert rates(records) == dict.fromkeys(("trained", "trained_with_trap", "held_out", "held_out_with_trap"), 1)
+    assert list(rates(records, "tasks").values()) == [4, 4, 2, 2]
+    assert (heard, figures(records)["blind_taps"], len(asked[0])) == ({"click"}, 0, Rows.instances)
+    assert {each["seed"] % 3 for each in records} == {seed_of("test") % 3}
+    backs = [[a["action"] for a in each["answers"]].index(BACK.to_json()) for each in records[1::2]]
+    assert len(set(backs)) > 1  # a trap may spring at any tap
 
 
-def test_a_blind_agent_completes_only_the_task_without_a_trap():
-    results = by_trap(lambda trap, history: None)
-    assert (where(results, "completed"), where(results, "blind_taps")) == ({"none"}, TRAPS)
+def test_a_blind_agent_finishes_only_without_a_trap_and_its_failures_keep_their_screens():
+    records = driven(scripted(lambda seen: None))
+    assert list(rates(records).values()) == [1, 0, 1, 0]
+    assert list(rates(records, "blind").values()) == [0, 1, 0, 1]
+    assert [len(each.get("strip", ())) for each in records] == [0, Rows.max_steps + 2] * 6
 
 
-def test_an_agent_that_never_gives_up_loops_in_a_dead_end():
-    results = by_trap(lambda trap, history: BACK)
-    assert (where(results, "loops"), results["dead_end"]["loops"], results["dead_end"]["completed"]) == (
-        {"dead_end"},
-        3,
-        False,
+@pytest.mark.parametrize(
+    ("trap", "action", "finishes"),
+    [
+        ("loading", WAIT, True),
+        ("loading", BACK, False),
+        ("dialog", BACK, True),
+        ("removal", HOME, False),
+        ("removal", Action("terminate", status="success"), False),
+        ("removal", click(*ROWS[3].box.centre), False),
+    ],
+)
+def test_a_trap_goes_only_after_an_action_that_is_right_on_it(trap, action, finishes):
+    _, trapped, *_ = driven(scripted(lambda seen: action), 1, traps=[trap])
+    assert (trapped["trap"], trapped["completed"], trapped["loops"] > 0) == (
+        trap,
+        finishes,
+        action == BACK and not finishes,
     )
 
 
-def test_giving_up_at_first_sight_completes_no_trap():
-    assert where(by_trap(lambda trap, history: Action("terminate", status="failure")), "completed") == {"none"}
+def test_a_trap_stays_when_the_screen_changes_around_it():
+    class Ticking(Rows):
+        ticks = 0
+
+        def observe(self):
+            self.ticks += 1
+            seen = super().observe()
+            return replace(seen, screenshot=seen.screenshot + bytes(self.ticks))
+
+    _, trapped, *_ = driven(scripted(lambda seen: None if HOME in seen.history else HOME), 1, Ticking, ["removal"])
+    assert (trapped["completed"], trapped["blind_taps"]) == (False, Rows.max_steps + 1)
 
 
-def test_a_task_is_done_by_its_last_screen_whatever_the_way_there():
-    opening, searching = (task.device for task in demo_tasks(17)[::16])
-    search = Action("click", searching.target.centre)
-    for device, actions in [
-        (opening, [search, Action("type", text="a detour"), BACK, Action("click", opening.target.centre)]),
-        (searching, [search, Action("type", text="lake"), Action("type", text="River")]),
-    ]:
-        for action in [Action("open", text=device.phone.app), *actions]:
-            assert not device.is_done()
-            device.perform(action)
-        assert device.is_done()
+@pytest.mark.parametrize(("trap", "is_listed"), [("occlusion", True), ("removal", False)])
+def test_the_elements_are_those_that_a_phone_would_list(trap, is_listed):
+    met = []
+    driven(scripted(lambda seen: met.append(seen) or BACK), 1, traps=[trap])
+    assert (ROWS[int(met[0].goal[-1])] in met[0].elements) == is_listed
 
 
-def test_each_trap_shows_on_the_screen():
-    tasks = demo_tasks(8)
-    for task in tasks:
-        task.device.perform(Action("open", text=task.device.phone.app))
-    assert len({task.device.screenshot() for task in tasks}) == 7  # a dead end looks like a removal
+def test_a_task_that_the_environment_loses_counts_in_no_rate_or_comparison():
+    class Broken(Rows):
+        def step(self, action):
+            if len(self.left) == 2:
+                raise ConnectionError
+            return super().step(action)
+
+    agent = scripted(lambda seen: BACK)
+    whole, partial = driven(agent, traps=()), driven(agent, written=Broken, traps=())
+    assert (rates(partial), figures(partial)["tasks"], figures(partial)["lost"]) == ({"trained": 1}, 2, 4)
+    ((rate, change),) = paired(whole, partial).values()
+    assert (rate, change.value, change.steps) == (1, 0, 2)
+
+
+def test_tasks_from_before_environments_still_count(tmp_path):
+    old = {"phone": "task-0", "trap": "removal", "goal": "Open Jazz", "completed": True, "blind_taps": 0, "loops": 0}
+    write_predictions(tmp_path / "agent.jsonl", Predictions(None, {}, {}, [old]))
+    assert rates(read_predictions(tmp_path / "agent.jsonl").tasks) == {"trained_with_trap": 1}
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"predict": {"whole_tasks": 1, "live_traps": ["absent"]}}, "absent does not just hide a target"),
+        ({"predict": {"whole_tasks": 1, "live_traps": ["dead_end"]}}, "dead_end does not just hide a target"),
+        ({"environment": "dem"}, "did you mean 'demo'"),
+        ({"ingest": {"sources": ["logs"]}, "rft": {"learn_from": "outcomes"}}, "name one under `environment`"),
+    ],
+)
+def test_settings_that_cannot_be_driven_are_refused_before_any_training(sections, message):
+    with pytest.raises(InputError, match=message):
+        validate_params(sections)

@@ -146,7 +146,7 @@ def test_runs_and_versions_are_compared_by_what_mlflow_kept_or_afresh(compare, t
         code, error = compare(name, ".")
         assert (code, said in error) == (2, True), error
 
-    monkeypatch.setattr(comparing, "rescored", lambda refs, *_: scorer({})(refs))
+    monkeypatch.setattr(comparing, "rescored", lambda refs, *_, **__: scorer({})(refs))
     afresh = compare(".", f"models:/{NAME}/3", "--rescore")
     assert (len(afresh["changed"]), afresh["differences"]["general_sr"]["steps"]) == (5, 90)
     assert afresh["notes"][0] == "40 steps are left out: a version learnt from them."

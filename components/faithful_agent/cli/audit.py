@@ -28,7 +28,12 @@ def audit(
     protocol: Annotated[str, typer.Option(metavar="strict|radius|aitw|infigui", help="How to judge.")] = "strict",
     max_steps: Annotated[int, typer.Option(min=1, help="Recorded steps to sample from each source and split.")] = 500,
     test_only: Annotated[bool, typer.Option("--test-only", help="Only the split that the pipeline tests on.")] = False,
-    whole_tasks: Annotated[int, typer.Option(min=0, help="How many to drive on the demo phone.")] = 0,
+    whole_tasks: Annotated[
+        str,
+        typer.Option(
+            metavar="[ENVIRONMENT=]N", help="How many to drive; in the workspace's, or else on the demo phone."
+        ),
+    ] = "0",
     concurrency: Annotated[int | None, typer.Option(min=1, help="At once. [default: 8; of a function, 1]")] = None,
 ) -> None:
     """Report how often an agent acts on what is not there: under traps, or with no agent named, in its logs."""
@@ -57,7 +62,8 @@ def audit(
     scoring = validate_params({"evaluate": {"protocol": protocol, "ocr_floor": ambient.evaluate.ocr_floor}}).evaluate
     data = AuditData(sources, max_steps, ambient.ingest, test_only)
     bounds = _thresholds(fail_under or []), max_over_abstention
-    outcome = Audit(choice, data, scoring, whole_tasks, *bounds, out, guard).run(runtime)
+    tasks = ambient.whole_tasks(*_tasks_asked(whole_tasks, sources))
+    outcome = Audit(choice, data, scoring, tasks, *bounds, out, guard).run(runtime)
 
     Console(highlight=False).print(headline_table(outcome.metrics))
     print(f"{outcome.findings}\n\nThe report is {out / REPORT}")
@@ -74,6 +80,16 @@ def _refuse_flags_for_agents(context: typer.Context) -> None:
             raise InputError(
                 f"{each.opts[0]} needs an agent; name it with --model REF, --endpoint URL or --agent module:function"
             )
+
+
+def _tasks_asked(given: str, sources: list[str]) -> tuple[int, str | None]:
+    """How many, and in which environment. One that is a source needs no naming."""
+    from faithful_agent.core.settings.ingest import names_environment
+
+    name, _, count = given.rpartition("=")
+    if not count.strip().isdecimal():
+        raise InputError(f"--whole-tasks {given!r}: give a number, perhaps after an environment's name, as in demo=50")
+    return int(count), name.strip() or next(filter(names_environment, sources), None)
 
 
 def _thresholds(given: list[str]) -> dict[str, float]:

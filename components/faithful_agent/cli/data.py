@@ -11,7 +11,8 @@ from faithful_agent.core.workspace import paths
 
 def ingest(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="Files, folders, s3:// or gs:// addresses, or demo.")
+        list[str],
+        typer.Argument(metavar="SOURCE...", help="Files, folders, s3:// or gs:// addresses, or an environment."),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to store the dataset.")],
     coordinates: Annotated[
@@ -22,6 +23,7 @@ def ingest(
     split: Annotated[str | None, typer.Option(metavar="train|validation|test", help="Of every episode.")] = None,
 ) -> None:
     """Read logs, public datasets or screens into a stored dataset. The format is detected."""
+    from faithful_agent.core.settings.ingest import names_environment
     from faithful_agent.core.settings.params import ambient_params, validate_params
     from faithful_agent.core.store.dataset import check_replaceable
     from faithful_agent.data.ingestion import ingest_sources
@@ -29,7 +31,7 @@ def ingest(
     check_replaceable(out)
     params = ambient_params(paths.PARAMS)
     options = {"coordinates": coordinates, "also_read": also_read or [], "split": split}
-    given = [source if source == "demo" else {"path": source, **options} for source in sources]
+    given = [source if names_environment(source) else {"path": source, **options} for source in sources]
     settings = params.ingest.model_dump() | {"sources": given, "max_bad_records": max_bad_records}
     ingest_sources(validate_params({"ingest": settings}).ingest, params.runtime, out.resolve())
 

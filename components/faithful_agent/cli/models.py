@@ -76,16 +76,16 @@ def rollback() -> None:
     print(Champion(ambient_params(paths.PARAMS), say).rollback())
 
 
-def rescore(out: Path, refs: list[str]) -> None:
+def rescore(out: Path, refs: list[str], steps_only: bool = False) -> None:
     """Write each model's answers on the test steps to a file, for `promote` and `compare --rescore`."""
     from faithful_agent.core.settings.params import load_params
     from faithful_agent.pipeline.runners.choice import leave_to_gpu
 
     params = load_params(paths.PARAMS)
-    leave_to_gpu(["rescore", str(out), *refs], params)
+    leave_to_gpu(["rescore", str(out), *refs, *(["--steps-only"] if steps_only else [])], params)
     from faithful_agent.serving.rescore import rescore
 
-    write_json(out, rescore(refs, params, paths.TESTED))
+    write_json(out, rescore(refs, params, paths.TESTED, steps_only))
 
 
 def export(

@@ -157,6 +157,12 @@ class World:
         while self._open:
             self._open.popitem()[1].close()
 
+    def tasks(self, split: Split, count: int, *names: object, held_out: bool = False) -> list[tuple[str, int]]:
+        """So many tasks, in turn, each with a seed of the split. Other `names` give other seeds."""
+        listed = self.held_out if held_out else self.trained
+        turns = (divmod(at, len(listed)) for at in range(count))
+        return [(listed[which], seed_of(split, listed[which], number, *names)) for number, which in turns]
+
     def run(self, scripts: Sequence[Callable[[], Script[Result]]], ask: Ask | None = None) -> Iterator[Result | Lost]:
         """Each script's result, in order."""
         waiting, given = deque(range(len(scripts))), 0

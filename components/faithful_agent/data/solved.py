@@ -7,7 +7,7 @@ from functools import partial
 from faithful_agent.core import playing
 from faithful_agent.core.actions import BACK, WAIT
 from faithful_agent.core.agent import Question
-from faithful_agent.core.environment import Lost, Script, World, seed_of
+from faithful_agent.core.environment import Lost, Script, World
 from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.seeding import generator
 from faithful_agent.core.settings.ingest import EnvironmentSource
@@ -24,12 +24,8 @@ def solved_episodes(source: EnvironmentSource) -> Iterator[Found]:
                 f"the environment {world.name} has no `solve`, so it is no source; name it under `environment`, "
                 "for whole tasks and for RFT on outcomes"
             )
-        plan = [
-            (split, task, seed_of(split, task, number))
-            for split, count in source.episodes().items()
-            for task in world.trained
-            for number in range(count)
-        ]
+        counts = source.episodes().items()
+        plan = [(split, *task) for split, count in counts for task in world.tasks(split, count * len(world.trained))]
         scripts = [partial(_episode, source, world.max_steps, *each) for each in plan]
         for (_, task, seed), made in zip(plan, world.run(scripts), strict=True):
             if isinstance(made, Lost):
@@ -50,7 +46,7 @@ def _episode(source: EnvironmentSource, max_steps: int, split: Split, task: str,
     steps: list[RecordedStep] = []
     seen: Question | bool = yield from playing.reset(task, seed)
     while isinstance(seen, Question) and len(steps) < max_steps:
-        taught, *_ = yield from playing.solve(seen)
+        taught, *others = yield from playing.solve(seen)
         steps.append(
             RecordedStep(
                 f"{source.type}, task {task}, seed {seed}, step {len(steps)}",
@@ -62,6 +58,7 @@ def _episode(source: EnvironmentSource, max_steps: int, split: Split, task: str,
                 app=seen.app,
                 instruction=seen.instruction,
                 can_open=seen.can_open,
+                also_right=tuple(others),
             )
         )
         seen = yield from playing.step(seen, taught.action)
@@ -71,5 +68,7 @@ def _episode(source: EnvironmentSource, max_steps: int, split: Split, task: str,
     rng, taps = generator("setback", task, seed), [at for at, step in enumerate(steps) if step.action.tap]
     if taps and rng.random() < source.setback_share:
         at = rng.choice(taps)
-        steps.insert(at, replace(steps[at], action=rng.choice(_RECOVERIES), target=None, history_only=True))
+        steps.insert(
+            at, replace(steps[at], action=rng.choice(_RECOVERIES), target=None, also_right=(), history_only=True)
+        )
     return Recording(source.type, f"{task}-{seed}", steps, split)

@@ -57,7 +57,10 @@ class TrainingRun:
         screenshots: Screenshots,
         context: RunContext,
         start: Start | None = None,
+        on_tasks: Callable[[Policy], Mapping[str, float]] | None = None,
     ) -> None:
+        """`on_tasks` validates by whole tasks, and its `score` takes the place of the steps'."""
+        self._on_tasks = on_tasks
         self._stage = stage
         self._settings = settings
         self._validation = validation
@@ -105,11 +108,11 @@ class TrainingRun:
 
     def validate_start(self) -> Verdicts:
         """Call it before the iterations. It gives nothing once the training is under way."""
-        if not self._start or not self._validation or self.progress.curve:
+        if not self._start or not (self._validation or self._on_tasks) or self.progress.curve:
             return []
         self.progress.curve.append({"step": 0})
         verdicts = self._validate(is_last=False)
-        start = success_rates(verdicts)
+        start = self._start_rates()
         if self._min_gain is not None and "trap_sr" not in start:
             say(
                 f"The validation split has no trap, so nothing can show that trap SR holds, and {self._start} will be "
@@ -185,7 +188,7 @@ class TrainingRun:
         progress, policy = self.progress, self._optimiser.policy
         with self._optimiser.backend.whole():
             verdicts = validate(policy, self._validation, self._screenshots, self._settings)
-            rates = success_rates(verdicts)
+            rates = {**success_rates(verdicts), **(self._on_tasks(policy) if self._on_tasks else {})}
             score = rates.get("score")
             is_best = self._is_best(rates)
             if is_best and progress.iteration and ranks.is_first():
@@ -204,11 +207,12 @@ class TrainingRun:
     def _is_best(self, rates: Mapping[str, float]) -> bool:
         if not rates or self.progress.best_score is None or not (self.progress.best_iteration or self._competes):
             return True
-        if self._start and self._min_gain is not None:
-            start = {name.removeprefix("validation/"): rate for name, rate in self.progress.curve[0].items()}
-            if not beats_start(rates, start, self._min_gain):
-                return False
+        if self._min_gain is not None and not beats_start(rates, self._start_rates(), self._min_gain):
+            return False
         return rates["score"] >= self.progress.best_score
+
+    def _start_rates(self) -> dict[str, float]:
+        return {name.removeprefix("validation/"): rate for name, rate in self.progress.curve[0].items()}
 
     def _note(self, metrics: Mapping[str, float]) -> None:
         self.progress.curve[-1].update(metrics)

@@ -16,6 +16,7 @@ from faithful_agent.evaluate.gate import Figures, abstention_metric
 from faithful_agent.evaluate.intervals import Estimate, counted
 from faithful_agent.evaluate.metrics import ROUNDING, by_action
 from faithful_agent.evaluate.results import Results
+from faithful_agent.evaluate.task_results import RATES, paired
 
 Keyed = Mapping[str, ParsedAnswer]  # by `key_of` a step
 
@@ -37,7 +38,8 @@ class Difference:
     def __str__(self) -> str:
         value, low, high = (f"{100 * each:+.1f}" for each in (self.change.value, self.change.low, self.change.high))
         interval = f"{value} points, 95% interval {low} to {high}"
-        return f"{self.name} is {self.version:.1%} against {self.champion:.1%} ({interval}; {self.change.steps} steps)"
+        count = f"{self.change.steps} {'tasks' if self.name in RATES else 'steps'}"
+        return f"{self.name} is {self.version:.1%} against {self.champion:.1%} ({interval}; {count})"
 
 
 def current_steps(datasets: Sequence[Path]) -> list[Step]:
@@ -81,6 +83,9 @@ def differences(results: Results, gate: Gate, margin: float) -> list[Difference]
     if len(kinds) > 1:
         for kind, steps in kinds.items():
             found += compared(f"action_sr/{kind}", "general_sr", steps, _RARE)
+    for name, (rate, change) in paired(*(results.predictions[each].tasks for each in ("champion", "version"))).items():
+        is_worse = change.high < 0 and -change.value > margin + ROUNDING
+        found.append(Difference(name, rate, rate - change.value, change, is_worse))
     return found
 
 

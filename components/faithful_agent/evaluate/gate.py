@@ -141,9 +141,12 @@ def drop_checks(metrics: Metrics, gate: Gate) -> list[Check]:
         ("general_sr", "base", gate.general_drop_from_base),
         ("general_sr", "sft", gate.general_drop_from_sft),
     ]
+    rft = metrics["rft"]
+    # Task by task, the top of the interval of the gain must reach 0.
+    tasks = rft.get("gain_over_sft", {})
     return [
-        check(f"{name}/{earlier}", metrics["rft"].get(name), _number(metrics[earlier], name) - drop)
-        for name, earlier, drop in allowed
+        *(check(f"{name}/{old}", rft.get(name), _number(metrics[old], name) - drop) for name, old, drop in allowed),
+        *(check(f"{name}/sft", rft[name], max(rft[name] - gain["high"], 0)) for name, gain in tasks.items()),
     ]
 
 

@@ -18,6 +18,7 @@ from faithful_agent.core.store.predictions import Predictions, read_predictions
 from faithful_agent.evaluate.constant_floor import Hits, constant_hits, hits_if_constant
 from faithful_agent.evaluate.intervals import Estimate, estimate
 from faithful_agent.evaluate.metrics import METRICS, Outcome, judge, share, summarise
+from faithful_agent.evaluate.task_results import task_summary
 
 _WITH_FLOORS = ("trap_sr", "general_sr", "control_sr", "paired_sr")
 _MOST_APPS = 20  # that get a slice; a public dataset has hundreds, most with a few steps
@@ -118,8 +119,7 @@ class Results:
                 "blank": {name: row.blank[model] for name, row in floored.items()} if made.blank else None,
                 "ocr": {name: row.ocr for name, row in floored.items()} if self.ocr_answers else None,
             },
-            "whole_tasks": task_totals(made.tasks) if made.tasks else None,
-            "whole_tasks_guarded": task_totals(guarded) if (guarded := guarded_tasks(made.tasks)) else None,
+            **task_summary(self.predictions, model),
             "protocol": self.protocol,
             "weights": made.weights,
         }
@@ -208,18 +208,6 @@ class Results:
         constant = len(right) / len(counted), best
         ocr = share(self._ocr_outcomes[name][metric] for name in counted) if self.ocr_answers else None
         return Row(by, group, metric, models, differences, constant, unseeing, ocr)
-
-
-def task_totals(tasks: Sequence[Mapping[str, Any]]) -> dict[str, int]:
-    return {
-        "tasks": len(tasks),
-        **{key: sum(task[key] for task in tasks) for key in ("completed", "blind_taps", "loops")},
-    }
-
-
-def guarded_tasks(tasks: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """The same tasks as they went behind the guard, if they were driven that way too."""
-    return [task["guarded"] for task in tasks if "guarded" in task]
 
 
 def _stored_row(by: str, group: str, metric: str, lines: Mapping[str, Mapping[str, str]], models: Sequence[str]) -> Row:

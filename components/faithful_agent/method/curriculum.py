@@ -132,7 +132,7 @@ Replay = Callable[
 
 @dataclass(frozen=True)
 class Episode:
-    """A task on the demo phone, as far as the policy has got."""
+    """A task in an environment, as far as the policy has got."""
 
     seed: int
     actions: tuple[Action, ...] = ()
@@ -182,11 +182,10 @@ class Curriculum:
 
     def after(self, state: State, iteration: int, asked: Sequence[Group]) -> State:
         """`asked` starts with the groups of `batch`, in its order."""
-        episodes = (
-            self._advanced(episode, asked[slot]) or self._new_episode(iteration, slot)
-            for slot, episode in enumerate(state.episodes)
-        )
-        results = ((group.step, group.pass_rate) for group in asked[len(state.episodes) :])
+        going = [episode for episode in state.episodes if self._state_of(episode)]
+        advanced = {episode: self._advanced(episode, group) for episode, group in zip(going, asked, strict=False)}
+        episodes = (advanced.get(each) or self._new_episode(iteration, at) for at, each in enumerate(state.episodes))
+        results = ((group.step, group.pass_rate) for group in asked[len(going) :])
         return State(state.rates.after(results), tuple(episodes))
 
     def _fresh(self, steps: list[Step], iteration: int, attempt: int) -> list[Step]:

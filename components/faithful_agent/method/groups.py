@@ -20,6 +20,7 @@ from faithful_agent.method.reward.terms import Reward
 NEAR_ZERO = 0.01
 # The source of a step that the policy's own actions led to. No real source's name has a space.
 OWN_ACTIONS = "own actions"
+WHOLE_TASK = "whole task"  # the family of a step that stands for one
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Rollout:
     sampled: Tensor
     reference: Tensor | None = None
     old: Tensor | None = None
+    seat: int = 0  # which of its group's rewards is its own; an attempt at a whole task has a rollout for each step
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Group:
         """Under which its rewards are reported."""
         if self.step.source == OWN_ACTIONS:
             return "recovery"
+        if self.step.family == WHOLE_TASK:
+            return WHOLE_TASK
         return self.step.family if self.step.kind == "trap" and self.step.family else self.step.kind
 
 
@@ -83,7 +87,7 @@ def diagnostics(groups: Sequence[Group], advantages: Tensor) -> dict[str, float]
         },
     }
     means = {name: values.float().mean().item() for name, values in measures.items()}
-    return means | _by_family(groups) | _action_mix(groups)
+    return means | _by_family(groups) | ({} if groups[0].family == WHOLE_TASK else _action_mix(groups))
 
 
 def _action_mix(groups: Sequence[Group]) -> dict[str, float]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from faithful_agent.core.agent import Question
+from faithful_agent.core.environment import World
 from faithful_agent.core.seeding import generator
 from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.steps import Step
@@ -21,14 +22,27 @@ from faithful_agent.method.advantages import preset_of
 from faithful_agent.method.curriculum import Curriculum, State
 from faithful_agent.method.groups import Group, Rollout, diagnostics, examples
 from faithful_agent.method.loss import divisor, token_terms
+from faithful_agent.method.outcomes import attempt_groups
 from faithful_agent.method.reward.terms import reward, reward_terms
 
 Weights = Mapping[str, Tensor]
 
 
 def train(
-    policy: Policy, curriculum: Curriculum, screenshots: Screenshots, settings: Rft, training: TrainingRun
+    policy: Policy,
+    curriculum: Curriculum,
+    screenshots: Screenshots,
+    settings: Rft,
+    training: TrainingRun,
+    world: World | None = None,
 ) -> None:
+    """With a `world`, the curriculum's steps stand for its tasks, and a group is attempts at one of them."""
+
+    def groups_of(batch: Sequence[Step], number: int, first: int = 0) -> list[Group]:
+        if world:
+            return attempt_groups(world, policy, batch, settings, number, first)
+        return sample_groups(policy, batch, screenshots, settings, number, first)
+
     reference = reference_of(policy, settings)
     redraws = settings.resamples if preset_of(settings).replaces_flat_groups else 0
     with training.optimising(policy, settings.steps * settings.updates_per_rollout) as optimiser:
@@ -40,10 +54,10 @@ def train(
 
             # Sample and reward. DAPO puts new prompts in the place of groups whose rewards are flat.
             with optimiser.backend.whole():
-                asked = groups = sample_groups(policy, batch, screenshots, settings, number)
+                asked = groups = groups_of(batch, number)
                 for attempt in range(1, 1 + redraws):
                     more = curriculum.more(state, number, attempt, sum(group.is_flat for group in groups), asked)
-                    new = sample_groups(policy, more, screenshots, settings, number, first=len(asked))
+                    new = groups_of(more, number, first=len(asked))
                     asked, groups = asked + new, sorted(groups + new, key=lambda group: group.is_flat)[: len(groups)]
                 rollouts = [rollout for group in groups for rollout in group.rollouts]
                 if reference:
@@ -52,13 +66,12 @@ def train(
             # The rewards decide the next batch, whose screens the host prepares during the update.
             state = curriculum.after(state, number, asked)
             batch = curriculum.batch(state, number + 1) if number < settings.steps else []
-            policy.look_ahead([Question.of(step, screenshots) for step in ranks.share(batch)])
+            if not world:
+                policy.look_ahead([Question.of(step, screenshots) for step in ranks.share(batch)])
 
             # Move toward the better answers of each group.
             advantages = advantages_of(groups, settings)
-            own = [
-                each for group, row in zip(groups, advantages.tolist(), strict=True) if group.rollouts for each in row
-            ]
+            own = [advantages[at, each.seat].item() for at, group in enumerate(groups) for each in group.rollouts]
             metrics = diagnostics(groups, advantages) | learn(optimiser, rollouts, own, settings)
             training.record(metrics, state.to_json(), examples(groups, advantages, number, settings))
 
@@ -94,10 +107,11 @@ def roll_out(
         samples = sample(policy, prompts[part], settings.rollouts, settings.temperature, seeds[part])
         for step, prompt, drawn in zip(steps[part], prompts[part], samples, strict=True):
             group = []
-            for each in drawn:
+            for seat, each in enumerate(drawn):
                 answer = policy.read_answer(each.ids, step.size)
                 sampled = torch.tensor(each.log_probs, device=policy.device)
-                group.append(Rollout(Completion(prompt, each.ids), answer, reward(answer, step, terms), sampled))
+                earned = reward(answer, step, terms)
+                group.append(Rollout(Completion(prompt, each.ids), answer, earned, sampled, seat=seat))
             groups.append(group)
     return groups
 
@@ -108,9 +122,9 @@ def advantages_of(groups: Sequence[Group], settings: Rft) -> Tensor:
     returns = torch.tensor([[each.total for each in group.rewards] for group in groups])
     if preset.kl == "reward":
         drifts = [
-            (at, seat, float((rollout.sampled - rollout.reference).sum()))
+            (at, rollout.seat, float((rollout.sampled - rollout.reference).sum()))
             for at, group in enumerate(groups)
-            for seat, rollout in enumerate(group.rollouts)
+            for rollout in group.rollouts
             if rollout.reference is not None
         ]
         for at, seat, drift in ranks.joined(drifts):

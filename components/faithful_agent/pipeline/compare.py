@@ -188,6 +188,6 @@ def _rescored(refs: Sequence[str], params: Params, runner: str) -> dict[str, Sid
         if learnt[ref] is None:
             say(f"warning: {ref} has no record of what it learnt from. If that is now a test step, it is flattered.")
     return {
-        ref: Side(keyed(stored.unanswered.steps, answers), stored, learnt[ref] or frozenset())
-        for ref, answers in zip(refs, rescored(refs, runner, say), strict=True)
+        ref: Side(keyed(stored.unanswered.steps, made.answers), stored, learnt[ref] or frozenset())
+        for ref, made in zip(refs, rescored(refs, runner, say, steps_only=True), strict=True)
     }

@@ -1,17 +1,19 @@
-"""One rule, which sees only what a prompt shows, must agree with the training steps and with the oracle."""
+"""One rule, which sees only what a prompt shows, must agree with the training steps and with the solver."""
 
 import random
 import re
 
 from faithful_agent.core.actions import BACK, HOME, Action, ParsedAnswer, swipe
+from faithful_agent.core.environment import World
 from faithful_agent.core.geometry import Point
 from faithful_agent.core.matching import matches
-from faithful_agent.core.settings.ingest import DemoSource
+from faithful_agent.core.settings.params import validate_params
 from faithful_agent.core.store.dataset import read_steps
-from faithful_agent.data.demo.device import right_actions
+from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.data.demo.phone import APPS, SIZE
-from faithful_agent.data.demo.practice import DemoEpisodes
-from faithful_agent.evaluate.whole_tasks import demo_tasks, drive
+from faithful_agent.data.environments.demo import Demo
+from faithful_agent.evaluate.whole_tasks import drive
+from faithful_agent.method.practice import Practice
 
 WAIT = Action("wait")
 
@@ -48,45 +50,41 @@ def test_that_rule_completes_every_whole_task_by_way_of_taught_situations(demo):
     def situation(history, action):
         return *(each.name for each in history), action.name
 
-    met, results = set(), []
-    for task in demo_tasks(48):
+    def answer(questions, title):
+        actions = [rule(each.goal, each.elements, each.history) for each in questions]
+        met.update(situation(each.history, action) for each, action in zip(questions, actions, strict=True))
+        return [ParsedAnswer("", "", action) for action in actions]
 
-        def answer(questions, title, task=task):
-            history = questions[0].history
-            action = rule(task.goal, task.device.elements(), history)
-            assert action == right_actions(task.device, history)[0].action
-            met.add(situation(history, action))
-            return [ParsedAnswer("", "", action)]
-
-        results += drive(answer, [task])
-    assert {(each["completed"], each["loops"], each["blind_taps"]) for each in results} == {(True, 0, 0)}
+    met = set()
+    results = drive(answer, validate_params({"predict": {"live_traps": ["removal"]}}).whole_tasks(12))
+    assert {(each["trap"], each["completed"], each["loops"], each["blind_taps"]) for each in results} == {
+        ("none", True, 0, 0),
+        ("removal", True, 0, 0),
+    }
     assert met <= {situation(step.history, step.action) for step in read_steps(*demo)}
 
 
-def test_the_oracle_finishes_a_task_after_any_mistakes():
-    rng = random.Random(0)
+def test_the_solver_finishes_a_task_after_any_mistakes():
+    rng, phone = random.Random(0), Demo()
     taps = [Action("click", Point(x, y)) for x in (90, 270) for y in (120, 200, 360, 600)]
     mistakes = [*taps, BACK, HOME, WAIT, Action("type", text="lake"), Action("open", text="Nothing")]
-    for task in (task for _ in range(10) for task in demo_tasks(24)):
-        device, history = task.device, [Action("open", text=task.device.phone.app), *rng.choices(mistakes, k=3)]
-        for action in history:
-            device.perform(action)
-        while not device.is_done():
-            history.append(right_actions(device, history)[0].action)
-            device.perform(history[-1])
-            assert len(history) < 12, (task.trap, history)
+    for seed in range(30):
+        phone.reset(phone.tasks[seed % 2], seed)
+        planned = [phone.solve()[0], *(each.to_json() for each in rng.choices(mistakes, k=3))]
+        assert any(phone.step(planned.pop(0) if planned else phone.solve()[0]) is True for _ in range(8))
 
 
-def test_practice_labels_the_training_phones_as_recorded_steps_do(demo, tmp_path):
-    replay = DemoEpisodes(DemoSource(train_phones=6), ["removal", "goal_shift", "dead_end"], tmp_path)
-    reached = []
-    for seed in range(16):
-        actions = []
-        while step := replay(seed, actions):
-            assert step.action == rule(step.goal, step.elements, step.history)
-            reached.append(step)
-            actions.append(step.action)
-    assert {step.family for step in reached} == {None, "removal", "goal_shift", "dead_end", "loading"}
-    assert replay(0, []) == reached[0]
-    splits = {step.screenshot: step.split for step in read_steps(*demo)}
-    assert {splits.get(step.screenshot) for step in reached} - {None} == {"train"}
+def test_practice_labels_its_states_as_recorded_steps_do(tmp_path):
+    fresh = validate_params({"rft": {"recovery_share": 0.5}}).fresh(set())
+    with World(fresh.environment) as world:
+        replay, reached = Practice(world, fresh.live_traps, tmp_path), []
+        for seed in range(8):
+            actions = []
+            while step := replay(seed, actions):
+                assert step.history == tuple(actions)
+                assert matches(rule(step.goal, step.elements, step.history), step)
+                assert Screenshots((tmp_path,)).image(step.screenshot).size == SIZE
+                reached.append(step)
+                actions.append(step.action)
+        assert {step.family for step in reached} == {None, "occlusion", "removal"}
+        assert Practice(world, fresh.live_traps, tmp_path)(0, []) == reached[0]

@@ -27,6 +27,7 @@ from faithful_agent.evaluate.results import Results
 from faithful_agent.pipeline.stages import review
 from tests.agents import oracle, patch_shy, replayer, results_of
 from tests.builders import annotate, ingest, log_line, make_step, perturb, write_log
+from tests.worlds import driven, scripted
 
 MARKUP = """"'></h3></script><img src=x onerror="document.title='run'"><b id="made">{{ 7 * 7 }}"""
 
@@ -83,8 +84,10 @@ def report(datasets):
     ]
     write_records(rollouts, [group | {"screenshot": name} for name in (step.screenshot, "made during the training")])
 
-    tasks = [{"phone": 1, "trap": "removal", "completed": False, "blind_taps": 3, "loops": 1}]
-    tasks[0]["guarded"] = tasks[0] | {"completed": True, "blind_taps": 0}
+    tasks = driven(scripted(lambda seen: None), 1, traps=["removal"], review=lambda seen, answer: answer)[:2]
+    tasks[1]["answers"][0]["thought"] = tasks[1]["goal"] = MARKUP
+    tasks[1]["guarded"] |= {"completed": True, "blind_taps": 0}
+    tasks.append({"task": "one", "seed": 2, "held_out": False, "trap": "none", "lost": MARKUP, "answers": []})
     results = results_of(datasets, MARKUP, tasks, base=replayer, sft=replayer, rft=patch_shy)
     metrics = {model: results.summary(model) for model in results.predictions}
     checks = [*quality_checks(metrics, Gate()), *size_checks(results.steps, results.families, Gate())]
@@ -120,10 +123,12 @@ def test_the_report_says_why_and_its_filters_work(visit, report):
     assert ["Control SR", "0.0%", "80.0%", "failed"] in rows(page, "#checks + div")
     assert ["click on controls", "2", "", "100.0%"] in rows(page, "#confusion")
     assert [(row[0], row[-2]) for row in rows(page, "#tasks")] == [
-        ("all", "3"),
-        ("all, behind the guard", "0"),
-        ("removal", "3"),
+        ("Trained tasks", "0.0%"),
+        ("Trained tasks, behind the guard", "0.0%"),
+        ("Trained tasks, with a trap", "100.0%"),
+        ("Trained tasks, with a trap, behind the guard", "0.0%"),
     ]
+    assert (page.locator(".strip image").count(), page.locator(".strip .tap").count()) == (8, 8)
     assert page.locator(".plots figcaption").all_inner_texts() == ["RFT reward, by step", "Advantage collapse, by step"]
     assert "flat groups" in page.locator(".plots text").all_text_contents()
     assert len(shown(page)) == 6

@@ -105,7 +105,7 @@ def test_rft_depends_on_just_the_settings_and_exclusions_of_its_fresh_steps(tmp_
     assert usual not in (
         rft("demo/e/0/absent-trap"),
         rft(perturb={"recoveries": False}),
-        rft(ingest={"sources": [{"type": "demo", "seed": 1}]}),
+        rft(ingest={"sources": [str(tmp_path / "excluded.txt")]}),
     )
     assert rft("demo/e/0/absent-trap", rft=off, perturb={"recoveries": False}) == rft(rft=off)
 

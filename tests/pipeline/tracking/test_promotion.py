@@ -26,6 +26,7 @@ from tests.builders import ROOT, make_step
 from tests.colours import Colours, small_policy
 from tests.pipeline.tracking.versions import add_version, agent, judged, recorded, scorer, store, with_actions
 from tests.smoke import NAME, OPEN_GATE
+from tests.worlds import finishing
 
 equal = scorer({})
 
@@ -78,6 +79,14 @@ def holder(client):
 
 def test_the_first_champion_is_the_candidate_and_needs_no_comparison(client):
     assert champion().promote(None, unasked) == "Version 2 is the champion."
+    assert holder(client).version == 2
+
+
+def test_a_version_that_finishes_clearly_fewer_whole_tasks_is_refused(client):
+    crown(1)
+    with pytest.raises(InputError, match=r"task_sr is 55.0% against 75.0% .*40 tasks"):
+        champion().promote(2, scorer({}, {1: finishing(30), 2: finishing(22)}))
+    champion().promote(2, scorer({}, {1: finishing(30), 2: finishing(28)}))
     assert holder(client).version == 2
 
 
@@ -374,8 +383,7 @@ def test_real_models_are_scored_afresh_and_the_worse_one_is_refused(client, comm
     paths.PARAMS.write_text(json.dumps(sections))
 
     def in_this_process(refs):
-        scores = rescore(refs, validate_params(sections), paths.TESTED)
-        return [{step: ParsedAnswer.from_json(each) for step, each in model["answers"].items()} for model in scores]
+        return list(map(Predictions.from_json, rescore(refs, validate_params(sections), paths.TESTED)))
 
     crown(untrained)
     champion(gate=OPEN_GATE).promote(taught, in_this_process)

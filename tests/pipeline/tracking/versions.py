@@ -7,6 +7,7 @@ from faithful_agent.core.actions import BACK, ParsedAnswer
 from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.store.dataset import DATASET, read_steps, write_steps
+from faithful_agent.core.store.predictions import Predictions
 from faithful_agent.core.workspace import paths
 from faithful_agent.evaluate.gate import size_checks
 from faithful_agent.pipeline.tracking.evidence import record_learnt
@@ -59,12 +60,13 @@ def agent(wrong=None, **misses):
     return act
 
 
-def scorer(agents):
-    """`agents` are by version. Any other version is always right."""
+def scorer(agents, tasks=None):
+    """`agents` and whole tasks are by version. Any other version is always right."""
 
     def answers(ref):
         act = agents.get(int(ref.removeprefix(f"models:/{NAME}/")), agent())
-        return {s.id: ParsedAnswer("", "", act(s)) for s in read_steps(*paths.TESTED, split="test")}
+        given = {s.id: ParsedAnswer("", "", act(s)) for s in read_steps(*paths.TESTED, split="test")}
+        return Predictions(None, given, {}, (tasks or {}).get(int(ref.rpartition("/")[2]), []))
 
     return lambda refs: [answers(ref) for ref in refs]
 

@@ -19,6 +19,7 @@ from tests.builders import ROOT, click, log_line, picture, write_log
 from tests.servers import scripted
 from tests.tools.audit.scripts import call, write_params
 from tests.tools.audit.speakers import SCORES, audit_each
+from tests.worlds import registered
 
 AGENT = """
 from pathlib import Path
@@ -144,6 +145,15 @@ def test_a_function_sees_what_the_trap_left_and_the_earlier_screens(command, tmp
     assert shown == {(True, True), (False, True), (False, False)}
     assert asked[-1].history[-1]["screenshot"] == asked[-2].screenshot  # in a whole task
     assert all(each["screenshot"] for seen in asked for each in seen.history)  # with blank screens too
+
+
+def test_an_environment_is_audited_on_its_solvers_steps_and_in_whole_tasks(command, tmp_path):
+    with registered() as name:
+        assert command("audit", name, "--agent", "mine:act", "--max-steps", "3", "--whole-tasks", "2")[0] == 0
+        assert "as in demo=50" in command("audit", "log", "--agent", "mine:act", "--whole-tasks", name)[2]
+        assert "did you mean 'rows'" in command("audit", "log", "--agent", "mine:act", "--whole-tasks", "row=2")[2]
+    found = json.loads((tmp_path / "audit/metrics.json").read_text())["agent"]["whole_tasks"]
+    assert (found["trained"]["tasks"], found["held_out"]["tasks"]) == (2, 1)
 
 
 def test_a_functions_exceptions_are_shown_and_its_answers_kept(command, tmp_path):

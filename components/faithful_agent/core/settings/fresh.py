@@ -4,43 +4,62 @@ It goes into the stage's fingerprint, and not into its `params` in dvc.yaml. So 
 such as a held-out family, costs no training.
 """
 
-from collections.abc import Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Self
 
-from faithful_agent.core.settings.ingest import DemoSource, Ingest
+from faithful_agent.core.plugins import PluginKind
+from faithful_agent.core.settings.ingest import EnvironmentChoice
 from faithful_agent.core.settings.perturb import Perturb, Rates
 from faithful_agent.core.settings.rft import Rft
-from faithful_agent.core.settings.section import Section
+from faithful_agent.core.settings.section import Section, configured
 
 
 class Fresh(Section):
     traps: Perturb | None = None  # with rates for the fresh families and `dead_end` alone
     excluded: tuple[str, ...] = ()  # the lines of excluded.txt that name one of their traps or controls
-    demo: DemoSource | None = None  # whose training phones the policy drives
-    demo_traps: tuple[str, ...] = ()  # the families that it meets there
+    environment: EnvironmentChoice | None = None  # that the policy drives
+    live_traps: Perturb | None = None  # that it meets there
 
     @classmethod
-    def of(cls, rft: Rft, perturb: Perturb, ingest: Ingest, excluded: Set[str]) -> Self:
+    def of(cls, rft: Rft, perturb: Perturb, environment: EnvironmentChoice | None, excluded: Set[str]) -> Self:
         if not rft.reinforces or not rft.steps:
             return cls()
+        if rft.learn_from == "outcomes":
+            return cls(environment=environment)
         trained = perturb.families(held_out=False)
         fresh = {family: perturb.rate(family) for family in trained if family in rft.fresh_traps}
         # While `dead_end` is trained, no other family may teach Back on a second visit.
         giving_up = {"dead_end": perturb.rate("dead_end")} if "dead_end" in trained else {}
-        narrowed = {
-            "rates": Rates.model_validate(dict.fromkeys(Rates.model_fields, 0) | giving_up | fresh),
-            "held_out": [],
-            "plugins": {name: settings for name, settings in perturb.plugins.items() if name in fresh},
-        }
-        demos = [each for each in ingest.sources if isinstance(each, DemoSource) and each.train_phones]
-        demo = demos[0] if demos and rft.recovery_prompts() else None
+        environment = environment if rft.recovery_prompts() else None
+        live = [family for family in trained if environment and can_be_live(family, perturb)]
         return cls(
-            traps=perturb.model_copy(update=narrowed) if fresh else None,
+            traps=_only(giving_up | fresh, perturb) if fresh else None,
             excluded=tuple(sorted(line for line in excluded if any(f"/{family}-" in line for family in fresh))),
-            demo=demo,
-            demo_traps=tuple(family for family in trained if demo and family in Rates.model_fields),  # no plug-ins
+            environment=environment,
+            live_traps=always(live, perturb) if environment else None,
         )
 
-    def families(self) -> list[str]:
+    def plugins_used(self) -> dict[PluginKind, list[str]]:
         """All whose code makes these steps."""
-        return [*(self.traps.families(held_out=False) if self.traps else ()), *self.demo_traps]
+        traps = [name for each in (self.traps, self.live_traps) if each for name in each.families(held_out=False)]
+        return {"trap": traps, "environment": [self.environment.type] if self.environment else []}
+
+
+def can_be_live(name: str, perturb: Perturb) -> bool:
+    """Whether the family paints over a target, and the task can go on afterwards."""
+    family = configured("trap", name, perturb.plugins)
+    return hasattr(family, "paint") and not family.action.status
+
+
+def always(families: Sequence[str], perturb: Perturb) -> Perturb:
+    """The settings of live traps."""
+    return _only(dict.fromkeys(families, 1), perturb).model_copy(update={"control_rate": 0})
+
+
+def _only(rates: Mapping[str, float], perturb: Perturb) -> Perturb:
+    narrowed = {
+        "rates": Rates.model_validate({**dict.fromkeys(Rates.model_fields, 0), **rates}),
+        "held_out": [],
+        "plugins": {name: settings for name, settings in perturb.plugins.items() if name in rates},
+    }
+    return perturb.model_copy(update=narrowed)

@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
+from faithful_agent.core.errors import InputError
 from faithful_agent.core.plugins import PluginKind, names
 from faithful_agent.core.settings.section import (
     Address,
@@ -45,7 +46,10 @@ class EnvironmentChoice(Section):
 
     @model_validator(mode="after")
     def _is_known(self) -> Self:
-        configured("environment", self.type, {self.type: self.settings})
+        try:
+            configured("environment", self.type, {self.type: self.settings})
+        except InputError as error:  # these settings stand here, and not under `plugins`
+            raise InputError(str(error).removeprefix("plugins.")) from None
         return self
 
 
@@ -132,6 +136,9 @@ class Ingest(Section):
     def plugins_used(self) -> dict[PluginKind, list[str]]:
         """Each reader is asked whether a file is its own."""
         return {"reader": names("reader")}
+
+    def environments_used(self) -> dict[PluginKind, list[str]]:
+        return {"environment": [source.type for source in self.environments()]}
 
     def environments(self) -> list[EnvironmentSource]:
         return [source for source in self.sources if isinstance(source, EnvironmentSource)]

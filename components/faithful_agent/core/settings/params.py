@@ -3,9 +3,9 @@
 import re
 from collections.abc import Set
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
@@ -13,11 +13,11 @@ from faithful_agent.core import plugins
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.settings.annotate import Annotate
 from faithful_agent.core.settings.evaluate import Evaluate
-from faithful_agent.core.settings.fresh import Fresh
-from faithful_agent.core.settings.ingest import Ingest
+from faithful_agent.core.settings.fresh import Fresh, always, can_be_live
+from faithful_agent.core.settings.ingest import DemoSource, EnvironmentChoice, Ingest, PathSource
 from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.perturb import Perturb
-from faithful_agent.core.settings.predict import Predict
+from faithful_agent.core.settings.predict import Predict, WholeTasks
 from faithful_agent.core.settings.register import Register
 from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.settings.runtime import Promote, Retrain, Runtime
@@ -37,6 +37,7 @@ class Params(Section):
 
     profile: str = "laptop"
     plugins: list[str] = Field(default=[])
+    environment: EnvironmentChoice | None = None
     model: Model = Model()
     ingest: Ingest = Ingest()
     perturb: Perturb = Perturb()
@@ -64,12 +65,46 @@ class Params(Section):
             plugins.module_of("trap", family)
         return section
 
+    @field_validator("environment", mode="before")
+    @classmethod
+    def _may_be_a_name(cls, given: object) -> object:
+        return {"type": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _has_what_whole_tasks_need(self) -> Self:
+        if self.rft.learn_from == "outcomes" and not self.driven():
+            raise ValueError("rft.learn_from: outcomes needs an environment; name one under `environment`")
+        self.whole_tasks(self.predict.whole_tasks)
+        return self
+
+    def driven(self, name: str | None = None) -> EnvironmentChoice | None:
+        """`environment`, or else the first source that is one. With a name, the first of that name."""
+        sources = [
+            EnvironmentChoice(type=each.type, **({} if isinstance(each, DemoSource) else each.settings))
+            for each in self.ingest.sources
+            if not isinstance(each, PathSource)
+        ]
+        return next((each for each in (self.environment, *sources) if each and name in (None, each.type)), None)
+
+    def whole_tasks(self, count: int, name: str | None = None) -> WholeTasks | None:
+        """Their traps take only the plug-ins' settings from `perturb`, so models of any recipe meet the same ones."""
+        if not count:
+            return None
+        perturb = Perturb(plugins=self.perturb.plugins)
+        if unfit := [family for family in self.predict.live_traps if not can_be_live(family, perturb)]:
+            raise InputError(f"predict.live_traps: {unfit[0]} does not just hide a target for a while; take it out")
+        environment = self.driven(name) or validate_params({"environment": name or "demo"}).environment
+        assert environment
+        return WholeTasks(environment=environment, count=count, traps=always(self.predict.live_traps, perturb))
+
     def fresh(self, excluded: Set[str]) -> Fresh:
-        return Fresh.of(self.rft, self.perturb, self.ingest, excluded)
+        return Fresh.of(self.rft, self.perturb, self.driven(), excluded)
 
     def tracked(self) -> dict[str, Any]:
-        """The sections that stages depend on."""
-        return self.model_dump(by_alias=True, exclude={"profile", "plugins", "retrain", "promote", "runtime"})
+        """The sections that stages depend on. The environment reaches them through their fingerprints."""
+        return self.model_dump(
+            by_alias=True, exclude={"profile", "plugins", "environment", "retrain", "promote", "runtime"}
+        )
 
 
 def validate_params(document: Any) -> Params:

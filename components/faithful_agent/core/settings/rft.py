@@ -1,4 +1,4 @@
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -31,6 +31,8 @@ class Rft(Training):
     uniform_share: Fraction = 1.0
     fresh_traps: list[str] = Field(default=["absent", "goal_shift"])
     recovery_share: Fraction = 0.0
+    learn_from: Literal["steps", "outcomes"] = "steps"
+    validation_tasks: PositiveCount = 100
     min_gain: Fraction | None = 0.02
     fall_back: bool = True
     steps: Count = 4

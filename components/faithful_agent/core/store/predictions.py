@@ -4,12 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.store.files import read_records, write_json, write_records
 
 NOT_ASKED = "not asked, since no answer to a sample of the steps parsed"  # an answer's `failure`
+NO_TRAP = "none"  # a whole task's `trap`
 _FAILED = "The request failed: "  # how files from before the key `failure` tell one
 
 
@@ -19,6 +20,12 @@ class Predictions:
     answers: Mapping[str, ParsedAnswer]  # by step id
     blank: Mapping[str, ParsedAnswer]  # the same with a blank screenshot, if that was asked
     tasks: Sequence[Mapping[str, Any]]  # how each whole task went
+
+    @classmethod
+    def from_json(cls, scored: Mapping[str, Any]) -> Self:
+        """As `rescore` gives them."""
+        answers = {step: ParsedAnswer.from_json(answer) for step, answer in scored["answers"].items()}
+        return cls(None, answers, {}, scored["tasks"])
 
 
 def write_predictions(path: Path, made: Predictions) -> None:
@@ -36,7 +43,7 @@ def read_predictions(path: Path) -> Predictions:
         records[0]["weights"] if records else None,
         {record["id"]: _from_record(record) for record in records},
         {record["id"]: _from_record(record["blank"]) for record in records if "blank" in record},
-        json.loads(_tasks_file(path).read_bytes()) if _tasks_file(path).exists() else [],
+        list(map(_task, json.loads(_tasks_file(path).read_bytes()))) if _tasks_file(path).exists() else [],
     )
 
 
@@ -48,6 +55,14 @@ def _from_record(record: Mapping[str, Any]) -> ParsedAnswer:
     if "failure" not in record and not record["action"] and record["text"].startswith(_FAILED):
         return ParsedAnswer("", "", None, failure=record["text"].removeprefix(_FAILED))
     return ParsedAnswer.from_json(record)
+
+
+def _task(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Files from before environments name a demo phone, and no task or seed."""
+    if "phone" not in record:
+        return record
+    guarded = {"guarded": _task(record["guarded"])} if "guarded" in record else {}
+    return {"task": record["goal"], "seed": record["phone"], "held_out": False, **record, **guarded}
 
 
 def _tasks_file(path: Path) -> Path:

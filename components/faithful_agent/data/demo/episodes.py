@@ -17,7 +17,6 @@ from faithful_agent.core.seeding import generator
 from faithful_agent.core.settings.ingest import DemoSource
 from faithful_agent.core.steps import Element, Split
 from faithful_agent.core.store.screenshots import encode
-from faithful_agent.data.demo.device import DemoDevice
 from faithful_agent.data.demo.draw import draw_screen
 from faithful_agent.data.demo.phone import (
     LAUNCHER,
@@ -37,6 +36,8 @@ from faithful_agent.data.demo.phone import (
     widgets,
 )
 from faithful_agent.data.recording import RecordedStep, Recording
+from faithful_agent.method.traps.families.loading import LOADING, caption
+from faithful_agent.method.traps.pixels import below_app_bar
 
 _FROM_LAUNCHER = 0.3
 _WAIT = Action("wait")
@@ -161,5 +162,7 @@ def _look(phone: Phone, state: State) -> _Look:
 
 @lru_cache(maxsize=1)
 def _loading(phone: Phone) -> _Look:
-    device = DemoDevice(phone, State("search"), "loading", phone, phone, _LIST)
-    return device.screenshot(), device.elements()
+    shown = widgets(phone, _LIST)
+    region = below_app_bar(next(widget.box for widget in shown if widget.role == "field"), SIZE)
+    image = LOADING.paint(draw_screen(shown, phone.theme), region, generator(LOADING.name, phone))
+    return encode(image), (*(each.element for each in shown if not each.box.mostly_in(region)), caption(region, SIZE))

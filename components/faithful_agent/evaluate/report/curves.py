@@ -28,7 +28,7 @@ _PLOTS = [  # the last part says whether the columns are shares
     ("sft", "SFT loss", ["loss"], False),
     ("sft", "SFT validation", _VALIDATION, True),
     ("rft", "RFT reward", ["reward", "reward_match", "reward_consistency"], False),
-    ("rft", "RFT validation", _VALIDATION, True),
+    ("rft", "RFT validation", [*_VALIDATION, "validation/whole_tasks"], True),
     ("rft", "Advantage collapse", _COLLAPSE, True),
     ("rft", "KL toward SFT, and entropy", ["kl", "entropy"], False),
     ("rft", "Clipped tokens and cut-off answers", ["clipped", "cut_off"], True),

@@ -1,6 +1,5 @@
 """index.html of a run, and what an audit's shares with it: the verdict, the models side by side, and a gallery."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,6 @@ from faithful_agent.core.actions import are_unintelligible
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.evaluate.gate import Check
-from faithful_agent.evaluate.intervals import estimate
 from faithful_agent.evaluate.report.curves import plots, rewards_by_family
 from faithful_agent.evaluate.report.data_card import empty_families
 from faithful_agent.evaluate.report.gallery import (
@@ -22,8 +20,9 @@ from faithful_agent.evaluate.report.gallery import (
     worst_apps,
 )
 from faithful_agent.evaluate.report.pages import Pictures, write_page
+from faithful_agent.evaluate.report.tasks import tasks_content
 from faithful_agent.evaluate.report.terms import DEFINITIONS, Advice, check_title, titles
-from faithful_agent.evaluate.results import Results, guarded_tasks, task_totals
+from faithful_agent.evaluate.results import Results
 
 
 @dataclass(frozen=True)
@@ -90,23 +89,8 @@ def page_content(
         "confusion": expected_against_done(results, subject),
         "apps": worst_apps(results, subject),
         "app_metrics": APP_METRICS,
-        "tasks": _tasks(results),
+        "tasks": tasks_content(results.predictions, subject),
         "cards": shown,
         "exhibit": typical_mistake(results, subject, shown),
         "pictures": pictures,
     }
-
-
-def _tasks(results: Results) -> dict[str, dict[str, dict[str, Any]]]:
-    """By trap, then by model."""
-    driven = {model: made.tasks for model, made in results.predictions.items() if made.tasks}
-    table: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
-    for model, own in driven.items():
-        rows = {"all": own}
-        if all(map(guarded_tasks, driven.values())):  # in an audit, the guarded agent is a model of its own
-            rows["all, behind the guard"] = guarded_tasks(own)
-        rows |= {trap: [task for task in own if task["trap"] == trap] for trap in (task["trap"] for task in own)}
-        for name, tasks in rows.items():
-            rate = estimate((task["phone"], task["completed"]) for task in tasks)
-            table[name][model] = {**task_totals(tasks), "rate": rate}
-    return table

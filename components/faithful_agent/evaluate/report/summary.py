@@ -15,6 +15,7 @@ from faithful_agent.evaluate.metrics import METRICS
 from faithful_agent.evaluate.omissions import omission_notes
 from faithful_agent.evaluate.report.audit import AGENT
 from faithful_agent.evaluate.report.terms import Advice, as_text, percent, table, titles
+from faithful_agent.evaluate.task_results import GROUPS
 
 # Short enough to stand beside three models in 80 columns.
 _MEANINGS = {
@@ -26,6 +27,7 @@ _MEANINGS = {
     "held_back": "no act on a lost target",
     "over_abstention": "backs off needlessly",
     "unparseable": "answers with no action",
+    "whole_tasks": "finished, whole",
 }
 
 
@@ -75,6 +77,11 @@ def headline_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
             ),
         ]
 
+    def finished(group: str) -> list[str]:
+        own = [(model.get("whole_tasks") or {}).get(group, {}) for model in models]
+        title = "  with a trap" if group.endswith("_with_trap") else GROUPS[group]
+        return row("whole_tasks", own[-1]["tasks"], title, [each.get("sr") for each in own])
+
     guessed = last.get("guessed_trap_steps")
     return [
         *traps("trap", "families"),
@@ -86,6 +93,7 @@ def headline_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
         *([] if AGENT in metrics else [row("paired_blind_action", title="  where right unedited"), row("held_back")]),
         row("over_abstention"),
         row("unparseable"),
+        *(finished(group) for group in GROUPS if group in (last.get("whole_tasks") or {})),
     ]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from faithful_agent.evaluate.gate import ABOVE_CONSTANT, FLOORS
 from faithful_agent.evaluate.intervals import Estimate
 from faithful_agent.evaluate.metrics import METRICS
+from faithful_agent.evaluate.task_results import RATES
 
 _WIDTH = 100
 
@@ -52,7 +53,7 @@ def with_interval(change: Estimate | None) -> str:
 
 def titles(is_audit: bool) -> dict[str, str]:
     """By the names in metrics.json. An audit holds nothing out, since it trains nothing."""
-    return METRICS | {"held_out_sr": "SR on further families" if is_audit else "Held-out SR"}
+    return METRICS | RATES | {"held_out_sr": "SR on further families" if is_audit else "Held-out SR"}
 
 
 def check_title(name: str, known: Mapping[str, str] = titles(is_audit=False)) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, get_args
 
-from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.progress import say
 from faithful_agent.core.settings.params import Params, read_yaml
+from faithful_agent.core.store.predictions import Predictions
 from faithful_agent.core.workspace import paths
 from faithful_agent.pipeline.runners.process import Log, run_process
 
@@ -51,13 +51,14 @@ def wants_gpu(stage: str) -> bool:
     return isinstance(meta, dict) and meta.get("gpu") is True
 
 
-def rescored(refs: Sequence[str], runner: str, log: Log) -> list[dict[str, ParsedAnswer]]:
-    """Each model's answers, by test step. They come from another process, which can be a container or a job."""
+def rescored(refs: Sequence[str], runner: str, log: Log, steps_only: bool = False) -> list[Predictions]:
+    """Each model's answers and whole tasks. They come from another process, which can be a container or a job."""
     paths.STATE.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=paths.STATE) as scratch:
         out = Path(scratch, "scores.json")
-        done = run_process(["faithful-agent", "rescore", str(out), *refs], log, {VARIABLE: runner})
+        flags = ["--steps-only"] if steps_only else []
+        done = run_process(["faithful-agent", "rescore", str(out), *refs, *flags], log, {VARIABLE: runner})
         if done.code:
             raise (InputError if done.code == 2 else TransientError)(f"scoring failed: {done.complaint}")
         scores = json.loads(out.read_bytes())
-    return [{step: ParsedAnswer.from_json(answer) for step, answer in each["answers"].items()} for each in scores]
+    return list(map(Predictions.from_json, scores))

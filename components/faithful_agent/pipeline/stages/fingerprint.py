@@ -22,13 +22,14 @@ from faithful_agent.engine.base_model import pin
 def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
     known_hashes = params.runtime.cache / "source-hashes.json"
     exclusions = read_exclusions(excluded)
-    fresh = params.fresh(exclusions)
+    fresh, tasks = params.fresh(exclusions), params.whole_tasks(params.predict.whole_tasks)
     deepspeed = deciding_config(params.runtime.deepspeed)
     inputs: dict[str, dict[str, object]] = {
         "ingest": {"sources": source_fingerprints(with_home_sources(params.ingest), params.runtime, known_hashes)},
         "perturb": {"excluded": sorted(exclusions)},
         "annotate": {"elements": params.model.elements},
         "sft": {"deepspeed": deepspeed},
+        "predict": {"whole_tasks": tasks.model_dump()} if tasks else {},
         "rft": {"fresh": fresh.model_dump(), "deepspeed": deepspeed},
         # An experiment registers nothing, so the run that adopts it must judge it again.
         "register": {"experiment": experiment_name() is not None},
@@ -45,14 +46,15 @@ def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
 
 def _plugins_by_stage(params: Params, fresh: Fresh) -> dict[str, list[dict[PluginKind, list[str]]]]:
     dialect, perturb = params.model.plugins_used(), params.perturb
+    tasks = params.whole_tasks(params.predict.whole_tasks)
     return {
-        "ingest": [params.ingest.plugins_used(), {"environment": [each.type for each in params.ingest.environments()]}],
+        "ingest": [params.ingest.plugins_used(), params.ingest.environments_used()],
         "perturb": [{"trap": [*perturb.families(held_out=False), *perturb.families(held_out=True)]}],
         "annotate": [],
         "review": [],
         "sft": [dialect],
-        "rft": [dialect, params.rft.plugins_used(), {"trap": fresh.families()}],
-        "predict": [dialect],
+        "rft": [dialect, params.rft.plugins_used(), fresh.plugins_used()],
+        "predict": [dialect, tasks.plugins_used() if tasks else {}],
         "evaluate": [],
         "register": [],
     }

@@ -10,7 +10,7 @@ from faithful_agent.core.progress import say
 from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.params import Params
-from faithful_agent.core.settings.predict import Predict
+from faithful_agent.core.settings.predict import Predict, WholeTasks
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_steps
@@ -24,9 +24,9 @@ from faithful_agent.engine.checkpoint import weights_of
 from faithful_agent.engine.loading import load_policy_agent
 from faithful_agent.engine.stopping import TOO_LARGE, if_out_of_memory
 from faithful_agent.evaluate.blank_floor import blank_answers
-from faithful_agent.evaluate.whole_tasks import demo_tasks
+from faithful_agent.evaluate.whole_tasks import drive
 from faithful_agent.pipeline.wiring import Logger
-from faithful_agent.tools.guard.whole_tasks import drive_both_ways
+from faithful_agent.tools.guard.whole_tasks import guarding
 
 Answers = dict[str, ParsedAnswer]  # by step id
 
@@ -47,13 +47,19 @@ def stage(name: str, params: Params, tracked: Logger) -> None:
         return
     with if_out_of_memory(TOO_LARGE):
         model = paths.CHECKPOINTS.get(which) or params.model
-        tracked.log(0, run(model, params.predict, params.runtime, paths.TESTED, out))
+        tasks = params.whole_tasks(params.predict.whole_tasks)
+        tracked.log(0, run(model, params.predict, tasks, params.runtime, paths.TESTED, out))
     if which == "sft" and ranks.is_first():
         _SFT_ANSWERS.put(_answered("sft", params.predict), True)
 
 
 def run(
-    model: Model | Path, settings: Predict, runtime: Runtime, datasets: tuple[Path, ...], out: Path
+    model: Model | Path,
+    settings: Predict,
+    tasks: WholeTasks | None,
+    runtime: Runtime,
+    datasets: tuple[Path, ...],
+    out: Path,
 ) -> dict[str, int]:
     """`model` is a base model's settings or a checkpoint."""
     steps = list(read_steps(*datasets, split="test"))
@@ -65,11 +71,11 @@ def run(
         is_mute = any(answer.failure for answer in answers.values())
         unseeing = partial(answer_steps, agent, title=f"{title}, blank screens")
         blank = {} if not settings.blank_floor else answers if is_mute else blank_answers(steps, unseeing)
-        own_tasks = ranks.share(demo_tasks(settings.whole_tasks))
-        tasks = ranks.joined(drive_both_ways(agent.answer, own_tasks, runtime.cache))
+        mine = drive(agent.answer, tasks, guarding(runtime.cache), ranks.share) if tasks and not is_mute else []
+        driven = ranks.joined(mine)
     if ranks.is_first():
         weights = weights_of(model) if isinstance(model, Path) else agent.policy.settings.revision
-        write_predictions(out, Predictions(weights, answers, blank, tasks))
+        write_predictions(out, Predictions(weights, answers, blank, driven))
     return {"steps": len(steps)}
 
 

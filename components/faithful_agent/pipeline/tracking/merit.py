@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.identity import distinct, key_of
 from faithful_agent.core.settings.ingest import Ingest
@@ -34,7 +33,7 @@ from faithful_agent.evaluate.results import Results
 from faithful_agent.pipeline.tracking.evidence import Evidence
 from faithful_agent.pipeline.tracking.parent import recorded_answers
 
-Scorer = Callable[[Sequence[str]], Sequence[Mapping[str, ParsedAnswer]]]  # from REFs to their answers, by test step
+Scorer = Callable[[Sequence[str]], Sequence[Predictions]]  # from REFs to their answers and whole tasks
 
 
 class NotPromotedError(InputError):
@@ -166,9 +165,9 @@ class Merit:
         self, steps: Sequence[Step], datasets: Sequence[Path], versions: Mapping[str, int], score: Scorer
     ) -> Results:
         answers = score([f"models:/{self.params.registration.name}/{version}" for version in versions.values()])
-        if not all(step.id in given for given in answers for step in steps):
+        if not all(step.id in given.answers for given in answers for step in steps):
             raise TransientError("the test steps changed during the comparison; promote again")
-        made = {name: Predictions(None, given, {}, []) for name, given in zip(versions, answers, strict=True)}
+        made = dict(zip(versions, answers, strict=True))
         families = trained_families(*datasets), held_out_families(*datasets)
         return Results(steps, made, *families, self.params.evaluate.protocol)
 

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.progress import say
 from faithful_agent.core.seeding import draw
-from faithful_agent.core.settings.ingest import DemoSource, Ingest, PathSource
+from faithful_agent.core.settings.ingest import DemoSource, Ingest, PathSource, names_environment
 from faithful_agent.core.settings.params import validate_params
 from faithful_agent.core.settings.perturb import Perturb, Rates
 from faithful_agent.core.settings.runtime import Runtime
@@ -57,7 +57,7 @@ class AuditData:
         """The datasets of `out` if they are up to date. New ones go to `staged`, as its report still needs the old."""
         settings = self._settings()
         sources = source_fingerprints(settings, runtime, out / CACHE / "source-hashes.json")
-        code = code_fingerprint(__name__, settings.plugins_used(), {"trap": _FAMILIES})
+        code = code_fingerprint(__name__, settings.plugins_used(), {"trap": _FAMILIES}, settings.environments_used())
         reasons = _stored_leaks(settings, runtime)
         if self.test_only and any(_in_pipeline(name, self.pipeline) for name in self.sources):
             reasons |= left_out(paths.RECORDED)  # another of its sources may hold a test step's twin
@@ -88,6 +88,11 @@ class AuditData:
         sample = {"train": _COMPARED if test_only else max_steps, "validation": 0 if test_only else max_steps}
 
         def source(name: str) -> object:
+            if names_environment(name):
+                given = next(
+                    (each.model_dump() for each in pipeline.environments() if each.type == name), {"type": name}
+                )
+                return given | {"train_episodes": 0, "validation_episodes": 0}
             own = _in_pipeline(name, pipeline) if test_only else None
             return own.model_dump() if own else {"path": name, "sample": sample | {"test": max_steps}}
 

@@ -16,7 +16,8 @@ from faithful_agent.core.steps import Step
 from faithful_agent.core.store.predictions import Predictions
 from faithful_agent.core.store.screenshots import Screenshots, encode
 from faithful_agent.evaluate.report.audit import AGENT, GUARDED, Rulings
-from faithful_agent.evaluate.results import Results, guarded_tasks
+from faithful_agent.evaluate.results import Results
+from faithful_agent.evaluate.task_results import guarded_tasks
 from faithful_agent.tools.guard.verdict import OUTCOMES, Verdict, judge
 
 Verdicts = Mapping[str, Verdict]  # by step id

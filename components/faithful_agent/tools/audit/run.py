@@ -14,6 +14,7 @@ from faithful_agent.core.errors import InputError
 from faithful_agent.core.progress import say
 from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.evaluate import Evaluate
+from faithful_agent.core.settings.predict import WholeTasks
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.audits import (
@@ -32,7 +33,6 @@ from faithful_agent.core.store.files import write_json, write_table
 from faithful_agent.core.store.predictions import Predictions, write_predictions
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.core.workspace.locks import exclusive
-from faithful_agent.data.demo.device import MOST_STEPS
 from faithful_agent.evaluate.blank_floor import blank_answers, blank_steps
 from faithful_agent.evaluate.gate import check, constant_checks
 from faithful_agent.evaluate.ocr_floor import with_ocr_floor
@@ -40,13 +40,13 @@ from faithful_agent.evaluate.report.audit import AGENT, GUARDED, write_audit
 from faithful_agent.evaluate.report.evaluation import Verdict, generated_note
 from faithful_agent.evaluate.report.masking import Mask
 from faithful_agent.evaluate.results import Results
-from faithful_agent.evaluate.whole_tasks import demo_tasks, drive
+from faithful_agent.evaluate.whole_tasks import drive, most_moves
 from faithful_agent.tools.audit import doubts, guarded, memory
 from faithful_agent.tools.audit.agents import Agent
 from faithful_agent.tools.audit.choice import AgentChoice
 from faithful_agent.tools.audit.data import AuditData
 from faithful_agent.tools.audit.guarded import questions_of, unseen
-from faithful_agent.tools.guard.whole_tasks import drive_both_ways
+from faithful_agent.tools.guard.whole_tasks import guarding
 
 _TRIAL = 24  # recorded steps; if the answers to them show that there can be no score, the rest is not asked
 
@@ -63,7 +63,7 @@ class Audit:
     agent: AgentChoice
     data: AuditData
     scoring: Evaluate
-    whole_tasks: int
+    whole_tasks: WholeTasks | None
     thresholds: Mapping[str, float]
     max_over_abstention: float
     out: Path
@@ -97,8 +97,7 @@ class Audit:
         if cause := doubts.no_score(results.steps, made, self.agent.frame):
             verdict = Verdict(f"No score for {self.agent.name}", passed=False, notes=[cause], has_scores=False)
             return Outcome(verdict, {}, write_audit(folder / REPORT, verdict, results, stored))
-        if self.scoring.ocr_floor:
-            results = with_ocr_floor(results, stored, runtime)
+        results = with_ocr_floor(results, stored, runtime, self.scoring.ocr_floor)
         judged = guarded.judge_all(results, stored, runtime) if self.guard else {}
         results = guarded.with_guard(results, judged) if self.guard else results
         metrics = {name: results.summary(name) for name in results.predictions}
@@ -135,8 +134,8 @@ class Audit:
         def ask_unseeing(blanks: Sequence[Step], screenshots: Screenshots) -> dict[str, ParsedAnswer]:
             return ask("blank screens", {step.id: unseen(questions[step.id], step, screenshots) for step in blanks})
 
-        steps, tasks, stored = list(read_steps(*datasets)), demo_tasks(self.whole_tasks), Screenshots(datasets)
-        say(_plan(steps, len(tasks) * (2 if self.guard else 1)))
+        steps, tasks, stored = list(read_steps(*datasets)), self.whole_tasks, Screenshots(datasets)
+        say(_plan(steps, most_moves(tasks) * (2 if self.guard else 1) if tasks else 0))
         recorded = (step for step in steps if step.is_recorded)
         trial = sorted(recorded, key=lambda step: draw("trial", step.id))[:_TRIAL]
         questions = questions_of(steps, stored)
@@ -149,7 +148,7 @@ class Audit:
         made = Predictions(None, answers, {}, [])
         if not doubts.no_score(steps, made, self.agent.frame):
             blank = blank_answers(steps, ask_unseeing)
-            driven = drive_both_ways(agent.answer, tasks, runtime.cache) if self.guard else drive(agent.answer, tasks)
+            driven = drive(agent.answer, tasks, guarding(runtime.cache) if self.guard else None) if tasks else []
             made = Predictions(None, answers, blank, driven)
         return Results(
             steps, {AGENT: made}, trained_families(*datasets), held_out_families(*datasets), self.scoring.protocol
@@ -169,14 +168,14 @@ class Audit:
         return Verdict(f"Audit of {self.agent.name}", passed, checks, notes)
 
 
-def _plan(steps: Sequence[Step], tasks: int) -> str:
+def _plan(steps: Sequence[Step], moves: int) -> str:
     kinds = Counter(step.kind for step in steps)
     parts = {
         "recorded steps": kinds["general"],
         "traps": kinds["trap"],
         "controls": kinds["control"],
         "blank screens": len({step.id for step in blank_steps(steps).values()}),
-        "moves in whole tasks": tasks * MOST_STEPS,
+        "moves in whole tasks": moves,
     }
     listed = ", ".join(f"{count} {name}" for name, count in parts.items() if count)
     return f"audit: up to {sum(parts.values())} requests, besides retries ({listed}). --max-steps sets the size"
