@@ -7,12 +7,12 @@ what is listed, and in which order.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, dropwhile
 from pathlib import Path
 
 from PIL import Image
 
-from faithful_agent.core.drawing import is_plain
+from faithful_agent.core.drawing import drawing_at, is_plain
 from faithful_agent.core.elements import has_hierarchy, is_large, may_be_icon
 from faithful_agent.core.geometry import STATUS_BAR, Box, Size
 from faithful_agent.core.ocr import NEAR_MATCH, can_read, lies_on, likeness_within, read_text
@@ -50,7 +50,7 @@ def listing(elements: Sequence[Element], image: Image.Image, cache: Path | None 
     """In reading order, each with its label as `text`. Without a tree, the lines that OCR reads."""
     size, lines = Size(*image.size), read_text(image, cache)
     entries = _entries(elements, size) if has_hierarchy(elements) else []
-    shown = [entry for entry in entries if _is_borne_out(entry, lines, image)]
+    shown = [entry for entry in entries if _is_borne_out(entry, elements, lines, image)]
     unlisted = [line for line in lines if _is_words(line) and not any(_accounts_for(each, line) for each in shown)]
     return _bounded([*(entry for entry, _ in shown), *unlisted], size)
 
@@ -87,7 +87,7 @@ def _entries(elements: Sequence[Element], size: Size) -> list[_Entry]:
     clipped = (replace(each, box=each.box.intersection(size.box), text=one_line(each.text)) for each in elements)
     tree = [each for each in clipped if each.box.area and (each.text or _is_control(each) or each.selected)]
     tree = [each for each in tree[:_MOST_READ] if each.editable or not (each.scrollable or is_large(each.box, size))]
-    labels = [each for each in tree if any(map(str.isalnum, each.text)) or (_is_control(each) and _is_sign(each.text))]
+    labels = list(filter(_has_label, tree))
     entries = {label: _with_state(label, tree) for label in labels if not _is_repeated(label, labels)}
     bare = list(_bare_controls(tree, labels))
     for at, control in enumerate(bare):
@@ -102,9 +102,12 @@ def _is_control(element: Element) -> bool:
     return element.clickable or element.editable or element.checked is not None
 
 
-def _is_sign(text: str) -> bool:
-    """Such as a calculator's "+". An icon font's glyphs are not printable."""
-    return bool(text) and text.isprintable()
+def _has_label(element: Element) -> bool:
+    """A calculator's "+" is one. An icon font's glyph is not, nor a switch's word for its state."""
+    if element.checked is not None and fold(element.text) in ("on", "off"):
+        return False
+    is_sign = _is_control(element) and bool(element.text) and element.text.isprintable()
+    return is_sign or any(map(str.isalnum, element.text))
 
 
 def _is_repeated(label: Element, labels: Sequence[Element]) -> bool:
@@ -142,25 +145,32 @@ def _label_beside(switch: Element, labels: Sequence[Element]) -> Element | None:
     return min(beside, key=lambda each: (each.box.top, abs(each.box.centre.x - switch.box.centre.x)), default=None)
 
 
-def _is_borne_out(entry: _Entry, lines: Sequence[Element], image: Image.Image) -> bool:
+def _is_borne_out(entry: _Entry, tree: Sequence[Element], lines: Sequence[Element], image: Image.Image) -> bool:
     """Its words stand in its place; or else a drawing does, and no other words. An empty field may be blank."""
-    element, is_own = entry
+    (element, is_own), size = entry, Size(*image.size)
     there = [line for line in lines if lies_on(line.box, element.box)]
     if is_own and _says(element, there):
         return True
+    if _lies_under_another(element.box, tree, size):
+        return False
     if element.editable and (element.focused or not is_own):
         return True
     if is_plain(image.crop(element.box)):
         return False
     if is_own and not can_read(element.text):
         return True
-    is_picture = (
-        not is_own or element.described or element.editable or element.box.width <= _WIDEST_PICTURE * element.box.height
-    )
     words = [line for line in there if _is_words(line)]
-    if may_be_icon(element.box, Size(*image.size)) or element.checked is not None:
-        return all(element.box.grown(element.box.height // 4).contains(line.box) for line in words)  # as a badge does
-    return is_picture and not words
+    if element.checked is not None or may_be_icon(element.box, size):
+        is_drawn = element.checked is not None or drawing_at(element.box.centre, image) != "nothing"
+        return is_drawn and all(element.box.grown(element.box.height // 4).contains(line.box) for line in words)
+    return not words and (not is_own or element.described or element.box.width <= _WIDEST_PICTURE * element.box.height)
+
+
+def _lies_under_another(box: Box, tree: Sequence[Element], size: Size) -> bool:
+    """A later node is drawn over an earlier one. Those that follow it at once and lie within it are its children."""
+    at = next((at for at, each in enumerate(tree) if each.box == box and (each.text or _is_control(each))), len(tree))
+    later = dropwhile(lambda each: box.contains(each.box), tree[at + 1 :])
+    return any(each.clickable and box.mostly_in(each.box) and 2 * each.box.area < size.box.area for each in later)
 
 
 def _says(label: Element, lines: Sequence[Element]) -> bool:

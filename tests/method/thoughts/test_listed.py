@@ -45,7 +45,7 @@ def thought(step, origin):
             GONE | {"mark": "pop-up", "action": click(340, 130), "target": CLOSE.box, "elements": (CLOSE,)},
             "Nothing here fits, but Not now @85 16 closes the pop-up, so I tap it.",
         ),
-        ("Go back", {"action": BACK, "target": None}, "The task calls for it, so I go back."),
+        ("Go back", {"action": BACK, "target": None}, "Going back is called for, so I go back."),
         (
             "Enter Ada",
             {"action": Action("type", text="Ada"), "target": None},

@@ -187,4 +187,4 @@ def test_a_package_is_no_name_and_a_description_is_not_seen():
 
 
 def test_an_ordinary_back_misses_nothing():
-    assert thought(make_step(action=BACK, target=None)).endswith(" The task calls for it, so I go back.")
+    assert thought(make_step(action=BACK, target=None)).endswith(" Going back is called for, so I go back.")

@@ -10,7 +10,7 @@ from faithful_agent.core.claims import cite
 from faithful_agent.core.listing import UNNAMED
 from faithful_agent.core.steps import Element, Step, is_second_visit
 from faithful_agent.core.text import fold, mentions
-from faithful_agent.method.thoughts.phrases import CALLED_FOR, deed, leaving, sought_in, written
+from faithful_agent.method.thoughts.phrases import called_for, deed, leaving, sought_in, written
 from faithful_agent.method.traps.fairness import keywords
 from faithful_agent.method.traps.scrolling import has_more_below
 
@@ -36,7 +36,7 @@ def _evidence(step: Step, episode: Sequence[Step], entries: Sequence[Element]) -
     if action.status == "success":
         proof = _closest(step.goal, sorted(entries, key=lambda each: not (each.selected or each.checked is not None)))
         return f"{cite(proof, step.size)} is there and the goal is reached" if proof else "The goal is reached"
-    return CALLED_FOR
+    return called_for(action)
 
 
 def _lack(step: Step, episode: Sequence[Step], entries: Sequence[Element], may_cite: bool) -> str:

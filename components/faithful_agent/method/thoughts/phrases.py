@@ -7,10 +7,16 @@ from faithful_agent.core.intents import last_intents
 from faithful_agent.core.steps import Element, Step
 from faithful_agent.core.text import is_launcher, may_be_same, mentions, spoken_name
 
-CALLED_FOR = "The task calls for it"  # where a recording shows what was done, and nothing shows why
-
 _LONGEST_NAMED = 48  # a label that the goal gives can be copied
 _NEARBY_STEPS = 50
+_DOINGS = {
+    "swipe": "Scrolling",
+    "type": "Typing",
+    "wait": "Waiting",
+    "Back": "Going back",
+    "Home": "Leaving",
+    "terminate(failure)": "Giving up",
+}
 _VERBS = {
     "click": "tap",
     "long_press": "hold",
@@ -22,6 +28,14 @@ _VERBS = {
     "terminate(success)": "finish",
     "terminate(failure)": "give up",
 }
+
+
+def called_for(action: Action) -> str:
+    """Where a recording shows what was done, and nothing shows why.
+
+    One opening for all these actions would be likelier than any single label whenever the model is unsure.
+    """
+    return f"{_DOINGS.get(action.name, 'This')} is called for"
 
 
 def leaving(step: Step, episode: Sequence[Step]) -> str:

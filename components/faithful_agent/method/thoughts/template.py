@@ -8,8 +8,8 @@ from faithful_agent.core.geometry import STATUS_BAR, Box, square
 from faithful_agent.core.steps import Element, Step, is_second_visit
 from faithful_agent.core.text import fold, mentions, words
 from faithful_agent.method.thoughts.phrases import (
-    CALLED_FOR,
     app_clause,
+    called_for,
     deed,
     leaving,
     named_label,
@@ -114,7 +114,7 @@ def _conclusion(step: Step, episode: Sequence[Step]) -> str:
             fold(e.text) == fold(sought) and not _is_under_edit(e.box, step) for e in step.elements
         )
         if is_in_view or not (sought or step.kind == "trap"):
-            return f"{CALLED_FOR}{so} I {act}"
+            return f"{called_for(action)}{so} I {act}"
         instead = "longer page" if action.kind == "swipe" else step.mark
         evidence = f" and there is a {instead}" if instead else ""
         return f"{written(sought) if sought else 'What I need'} is missing{evidence}{so} I {act}"
@@ -122,7 +122,7 @@ def _conclusion(step: Step, episode: Sequence[Step]) -> str:
         return f"{proof} is there and the goal is reached, so I {act}"
     if action.status:
         return f"The goal is {'reached' if action.status == 'success' else 'out of reach'}, so I {act}"
-    return f"{CALLED_FOR}{so} I {act}" if action.abstains else f"I {act}"
+    return f"{called_for(action)}{so} I {act}" if action.abstains else f"I {act}"
 
 
 def _proof(step: Step) -> str | None:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from faithful_agent.core.progress import say, track
 from faithful_agent.core.settings.annotate import Annotate
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import Runtime
-from faithful_agent.core.steps import Step
+from faithful_agent.core.steps import Element, Step
 from faithful_agent.core.store.dataset import grouped, left_out, read_steps, read_table
 from faithful_agent.core.store.files import Memo, write_records
 from faithful_agent.core.store.screenshots import Screenshots
@@ -72,7 +72,12 @@ def run(
 
 
 def _citing(screenshots: Screenshots, cache: Path, step: Step, episode: Sequence[Step]) -> str:
-    return listed.write_thought(step, episode, listing(step.listed, screenshots.image(step.screenshot), cache))
+    return listed.write_thought(step, episode, _listing(screenshots, cache, step.screenshot, step.listed))
+
+
+@lru_cache(maxsize=16)  # tasks share screens
+def _listing(screenshots: Screenshots, cache: Path, name: str, elements: tuple[Element, ...]) -> list[Element]:
+    return listing(elements, screenshots.image(name), cache)
 
 
 def _write(written: Iterable[Written], total: int, max_fallback_share: float, out: Path) -> dict[str, int]:
