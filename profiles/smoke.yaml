@@ -1,4 +1,4 @@
-# The plumbing alone, offline: a tiny random model on a few demo steps. It learns little, and the gate refuses it.
+# A rehearsal, offline: a tiny random model on a few demo steps. It learns little, and the gate refuses it.
 model:
   name: tiny-random
   precision: fp32
@@ -23,4 +23,5 @@ rft:
   min_gain: null
   validation_steps: 8
 register:
+  name: rehearsal  # under this name alone, a refused model is registered and promoted anyway
   allow_small_test_set: true

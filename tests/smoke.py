@@ -28,7 +28,9 @@ class Workspace:
         self.environment = {**os.environ, **identity, **private, "PATH": path}
         self.folder.mkdir()
         self.run(NAME, "init", ".", "--profile", profile)
-        self.shipped = (self.folder / "params.yaml").read_text()
+        params = self.folder / "params.yaml"
+        self.shipped = params.read_text().replace("name: rehearsal", f"name: {NAME}")  # so that verdicts count
+        params.write_text(self.shipped)
 
     def start(self, *command, output=subprocess.PIPE, **variables):
         environment = self.environment | variables

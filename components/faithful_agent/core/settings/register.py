@@ -24,3 +24,8 @@ class Register(Section):
     name: str = Field(default="faithful-agent", pattern=r"^[\w.-]+$")
     allow_small_test_set: bool = False
     gate: Gate = Gate()
+
+    @property
+    def is_rehearsal(self) -> bool:
+        """The name itself waives the refusals, so that no edit can waive them for a real model."""
+        return self.name == "rehearsal"

@@ -99,12 +99,14 @@ class Retraining:
         if gate["passed"]:
             name = "Registered"
             message = f"{self._params.registration.name} version {gate['version']} passed the gate."
-            message += f" {self._promotion}" if self._promotion else ""
         else:
             name = "Rejected"
             message = (
                 f"The gate refused the model on {', '.join(c['name'] for c in gate['checks'] if not c['passed'])}."
             )
+            if gate["version"]:
+                message += f" As a rehearsal, it is version {gate['version']} anyway."
+        message += f" {self._promotion}" if self._promotion else ""
         if not self._has_judged:
             told = f" No flow had reported it: {message}" if self._has_news else ""
             message = f"Nothing has changed since the last verdict.{told}"

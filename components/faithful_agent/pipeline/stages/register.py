@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Set
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.progress import say
@@ -24,9 +25,10 @@ from faithful_agent.evaluate.report.data_card import empty_families
 from faithful_agent.evaluate.report.evaluation import Verdict, generated_note, write_report
 from faithful_agent.evaluate.report.summary import print_summary, verdict_notes
 from faithful_agent.evaluate.results import Results
+from faithful_agent.pipeline.tracking.description import describe
 from faithful_agent.pipeline.tracking.evidence import record_learnt
 from faithful_agent.pipeline.tracking.lineage import count_tries, lineage
-from faithful_agent.pipeline.tracking.parent import record_scores, record_verdict
+from faithful_agent.pipeline.tracking.parent import main_scores, record_scores, record_verdict
 from faithful_agent.pipeline.tracking.registry import Registry
 from faithful_agent.pipeline.tracking.runs import StageRun
 from faithful_agent.serving.packaging import packaged
@@ -63,38 +65,35 @@ def run(
     empty = empty_families(datasets, steps)
     advice = causes(checks, metrics, settings.gate, empty)
 
-    registry = Registry(tracked, settings.name)
+    registry, experiment = Registry(tracked, settings.name), experiment_name()
     models_tried = count_tries(tracked, weights, steps)
-    experiment = experiment_name()
-    version = None if experiment else registry.version_of(weights)
-    if passed and version is None and not experiment:
-        base = settings_of(checkpoint)
-        origin = {"base_model": base.name, "base_revision": base.revision or "", **lineage(tracked)}
-        with packaged(checkpoint) as model:
-            version = registry.add(model, weights, origin)
+    is_candidate = (passed or settings.is_rehearsal) and not experiment
+    known = None if experiment else registry.version_of(weights)
+    if is_candidate and known is None:
+        known = _add(registry, checkpoint, metrics, datasets, settings.is_rehearsal)
+    version = known if is_candidate else None
+    outcome = _outcome(settings, passed, version, experiment)
 
     verdict = {
         "passed": passed,
         "checks": [asdict(check) for check in checks],
         "causes": [asdict(cause) for cause in advice],
-        "version": version if passed else None,
+        "version": version,
         "models_tried": models_tried,
         **omissions(datasets, excluded, settings.gate),
     }
     write_json(gate_file, verdict)
     tracked.attach(gate_file, metrics_file)
     record_scores(tracked, metrics, datasets, answers)  # `evaluate` may have been cached
-    record_verdict(tracked, passed, [cause.title for cause in advice], version)
-    if version is not None:
+    record_verdict(tracked, outcome, passed, [cause.title for cause in advice], version)
+    if known is not None:
         record_learnt(tracked, read_steps(*datasets, outline=True))
         tracked.deliver()  # promotion reads these files from the run that the version is about to name
-        registry.record_verdict(version, passed)
+        registry.record_verdict(known, passed, is_candidate)
 
-    title = f"experiment {experiment}" if experiment else f"{settings.name} version {version}"
-    outcome = f"The gate passed: {title}" if passed else "The gate refused the RFT model"
     notes = verdict_notes(verdict)
-    if experiment and passed:
-        notes.insert(0, f"An experiment is not registered. To adopt it: `dvc exp apply {experiment} && dvc repro`")
+    if experiment and (passed or settings.is_rehearsal):
+        notes.insert(0, f"To adopt this experiment: `dvc exp apply {experiment} && dvc repro`")
     if unasked := sum(answer.failure == NOT_ASKED for answer in results.predictions["base"].answers.values()):
         notes.append(
             f"The base model cannot write the answer format: it gave no action on {len(steps) - unasked} sampled "
@@ -110,7 +109,30 @@ def run(
     tracked.deliver()
     unexplained = [why for why in empty.values() if not any(why in cause.evidence for cause in advice)]
     notes = [*generated_note(steps), *unexplained, *notes]  # the page tells the first two by itself
-    print_summary(metrics, advice, title, notes, tracked.address)
+    print_summary(metrics, advice, outcome, notes, tracked.address)
+
+
+def _add(
+    registry: Registry, checkpoint: Path, metrics: Mapping[str, Any], datasets: tuple[Path, ...], is_rehearsal: bool
+) -> int:
+    base = settings_of(checkpoint)
+    origin = {"base_model": base.name, "base_revision": base.revision or "", **lineage(registry.run)}
+    registry.run.tag(**origin)
+    registry.run.log(0, main_scores({"rft": metrics["rft"]}))
+    description = describe(metrics, read_steps(*datasets, outline=True), origin, is_rehearsal)
+    with packaged(checkpoint) as model:
+        return registry.add(model, weights_of(checkpoint), description)
+
+
+def _outcome(settings: Register, passed: bool, version: int | None, experiment: str | None) -> str:
+    verdict = "The gate passed" if passed else "The gate refused the RFT model"
+    if experiment:
+        return f"{verdict}. An experiment is not registered."
+    if settings.is_rehearsal:
+        return f"{verdict}. In a rehearsal that stops nothing: {settings.name} version {version} is the candidate."
+    if passed:
+        return f"{verdict}: {settings.name} version {version} has the alias `candidate`."
+    return f"{verdict}, so it is not registered."
 
 
 def check_test_size(settings: Register, datasets: tuple[Path, ...]) -> None:

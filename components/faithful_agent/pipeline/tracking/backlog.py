@@ -15,7 +15,7 @@ from typing import Any
 
 import mlflow
 from filelock import FileLock, Timeout
-from mlflow.entities import Metric, RunTag
+from mlflow.entities import Dataset, DatasetInput, Metric, RunTag
 
 from faithful_agent.core.errors import without_passwords
 from faithful_agent.core.progress import say
@@ -42,6 +42,10 @@ class Backlog:
     def add_tags(self, tags: Mapping[str, str], run_id: str | None = None) -> None:
         self._add(tags=tags, run=run_id)
 
+    def add_dataset(self, run_id: str, **fields: str) -> None:
+        """`fields` are those of MLflow's `Dataset`."""
+        self._add(dataset=fields, run=run_id)
+
     def add_file(self, run_id: str, name: str, content: bytes) -> None:
         write_bytes(self._folder / _FILES / run_id / name, content)
         self._add(file=name, run=run_id)
@@ -58,6 +62,8 @@ class Backlog:
             for entry in entries:
                 if "file" in entry:
                     self._client.log_artifact(entry["run"], str(self._folder / _FILES / entry["run"] / entry["file"]))
+                if "dataset" in entry:
+                    self._client.log_inputs(entry["run"], [DatasetInput(Dataset(**entry["dataset"]))])
             self._delivered = end
 
     def close(self) -> None:

@@ -34,7 +34,7 @@ class Evidence:
 
 def record_learnt(run: StageRun, steps: Iterable[Step]) -> None:
     """Hashes alone, so that no user's text outlives its episode."""
-    marks = {mark for step in steps if step.kind == "general" and step.split != "test" for mark in marks_of(step)}
+    marks = {mark for step in steps if step.is_recorded and step.split != "test" for mark in marks_of(step)}
     run.backlog.add_file(run.run_id, LEARNT, "\n".join(sorted(marks)).encode())
 
 

@@ -45,7 +45,7 @@ def episode_mark(episode_id: str) -> str:
 
 
 def lineage(run: StageRun) -> dict[str, str]:
-    """Tags for a model version. The parameters and dvc.lock go with the run that the version points to."""
+    """Tags for the run that registers a version, which gets the parameters and dvc.lock too."""
     tags = _commit_tags()
     run.attach_recipe(run.run_id)
     if paths.LOCK.exists():
@@ -73,7 +73,7 @@ def record_try(run: StageRun, weights: str, test_steps: Iterable[Step]) -> set[s
 
     The sample is the lowest hashes, so two test sets that share more than about 1% of their steps share some of it.
     """
-    sample = sorted({mark for step in test_steps if step.kind == "general" for mark in marks_of(step)})[:_SAMPLE]
+    sample = sorted({mark for step in test_steps if step.is_recorded for mark in marks_of(step)})[:_SAMPLE]
     run.tag(weights=weights, test_sample=" ".join(sample))
     return set(sample)
 

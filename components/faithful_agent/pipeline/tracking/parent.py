@@ -4,6 +4,7 @@ Passwords are masked in all of it, and in the sample of rollouts that RFT's run 
 """
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,15 +17,15 @@ from faithful_agent.core.identity import key_of
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.steps import Step
-from faithful_agent.core.store.dataset import read_steps
-from faithful_agent.core.store.files import read_records, write_records, write_table
+from faithful_agent.core.store.dataset import TABLE, read_steps, read_table
+from faithful_agent.core.store.files import digest, read_records, write_records, write_table
 from faithful_agent.core.store.formats import Format
 from faithful_agent.core.store.predictions import read_predictions
 from faithful_agent.core.workspace.experiment import experiment_name
 from faithful_agent.evaluate.metrics import HEADLINE
 from faithful_agent.evaluate.protocols import is_right
 from faithful_agent.evaluate.report.masking import AS_RECORDED, Mask
-from faithful_agent.pipeline.tracking.runs import StageRun
+from faithful_agent.pipeline.tracking.runs import Recipe, StageRun
 from faithful_agent.serving.connection import connect, or_none, patiently
 
 _ANSWERS = Format("answers", version=2)
@@ -32,29 +33,44 @@ _FILE = _ANSWERS.path(Path()).name
 _SCORES = (*HEADLINE, "paired_sr", "held_out_sr", "blind_action")
 
 
-def recipe_tags(params: Params) -> dict[str, str]:
-    """DVC tells a stage the name of the experiment that it runs in, which for an ablation is variant and seed."""
+def recipe_tags(params: Params) -> Recipe:
     preset = params.rft.preset if params.rft.steps else "sft"
-    return {
-        "variant": experiment_name() or f"{preset}-{params.rft.seed}",
+    variant = experiment_name() or f"{preset}-{params.rft.seed}"
+    tags = {
+        "variant": variant,
         "preset": preset,
         "seed": str(params.rft.seed),
         "profile": params.profile,
         "base_model": params.model.name,
+    }
+    return Recipe(f"rehearsal {variant}" if params.registration.is_rehearsal else variant, tags, params.tracked())
+
+
+def main_scores(metrics: Mapping[str, Mapping[str, Any]]) -> dict[str, float]:
+    """The RFT model's stand under their plain names."""
+    return {
+        f"{model}/{name}".removeprefix("rft/"): found[name]
+        for model, found in metrics.items()
+        for name in _SCORES
+        if found.get(name) is not None
     }
 
 
 def record_scores(
     run: StageRun, metrics: Mapping[str, Mapping[str, Any]], datasets: Sequence[Path], answers: Mapping[str, Path]
 ) -> None:
-    """The RFT model's scores stand under their plain names. Answers are kept as actions, by a hash of the question."""
-    scores = {
-        f"{model}/{name}".removeprefix("rft/"): found[name]
-        for model, found in metrics.items()
-        for name in _SCORES
-        if found.get(name) is not None
-    }
-    run.backlog.add_metrics(0, scores, run.parent_id)
+    """With the datasets that they were measured on. Answers are kept as actions, by a hash of the question."""
+    run.backlog.add_metrics(0, main_scores(metrics), run.parent_id)
+    for folder in datasets:
+        if counts := Counter(step.split for step in read_table(folder, outline=True)):
+            run.backlog.add_dataset(
+                run.parent_id,
+                name=folder.name,
+                digest=digest(folder / TABLE)[:8],
+                source_type="local",
+                source=json.dumps({"uri": folder.as_posix()}),
+                profile=json.dumps({"num_rows": counts.total(), **counts}),
+            )
     steps, mask = {step.id: step for step in read_steps(*datasets, split="test", outline=True)}, Mask.of(datasets)
 
     def kept(answer: ParsedAnswer, step: Step, protocol: str) -> dict[str, Any] | None:
@@ -73,11 +89,12 @@ def record_scores(
         run.backlog.add_file(run_id, _FILE, content.encode())
 
 
-def record_verdict(run: StageRun, passed: bool, causes: Sequence[str], version: int | None) -> None:
+def record_verdict(run: StageRun, outcome: str, passed: bool, causes: Sequence[str], version: int | None) -> None:
     tags = {
         "verdict": "passed" if passed else "refused",
         "causes": "; ".join(causes),
-        "version": str(version) if passed and version else "",
+        "version": str(version or ""),
+        "mlflow.note.content": outcome,
     }
     run.backlog.add_tags(tags, run.parent_id)
 

@@ -25,6 +25,7 @@ CHAMPION = "champion"
 class Champion:
     def __init__(self, params: Params, log: Callable[[str], None]) -> None:
         self._name = params.registration.name
+        self._is_rehearsal = params.registration.is_rehearsal
         self._settings = params.promote
         self._runtime = params.runtime
         self._client = connect(params.runtime, create=False)
@@ -46,12 +47,16 @@ class Champion:
             return f"Version {version} is the champion already."
 
         if not force and tags.get("gate_passed") != "true":
-            raise NotPromotedError(f"version {version} has not passed the gate")
+            self._refuse(NotPromotedError(f"version {version} has not passed the gate"))
         if not is_named and tags.get("rolled_back") == "true":  # --force does not overrule this either
             raise (NotPromotedError if automatic else InputError)(
                 f"version {version} was rolled back, so only `faithful-agent promote {version}` brings it back"
             )
-        scores = None if force else self._judge(version, champion, score)
+        scores = None
+        try:
+            scores = None if force else self._judge(version, champion, score)
+        except NotPromotedError as refusal:
+            self._refuse(refusal)
         if self._holder(CHAMPION) != champion:
             raise TransientError("the champion changed during the comparison; promote again")
 
@@ -76,6 +81,11 @@ class Champion:
         self._move(int(target), "rollback", previous=champion)
         self._redeploy("rollback", int(target), champion)
         return f"Version {target} is the champion again, in place of version {champion}."
+
+    def _refuse(self, refusal: NotPromotedError) -> None:
+        if not self._is_rehearsal:
+            raise refusal
+        self._log(f"This is a rehearsal. A real promotion would be refused: {refusal}.")
 
     def _judge(self, version: int, champion: int | None, score: Scorer) -> dict[str, dict[str, float]] | None:
         if champion is None:
@@ -106,6 +116,9 @@ class Champion:
     def _redeploy(self, event: str, version: int, previous: object) -> None:
         """The user's command learns what happened from its environment, so nothing is ever pasted into it."""
         if not self._settings.after:
+            return
+        if self._is_rehearsal:
+            self._log("This is a rehearsal, so promote.after is not run.")
             return
         told = {"EVENT": event, "MODEL": self._name, "VERSION": version, "PREVIOUS_VERSION": previous or ""}
         environment = os.environ | {f"FAITHFUL_AGENT_{name}": str(value) for name, value in told.items()}

@@ -50,8 +50,8 @@ class Registry:
     def version_of(self, weights: str) -> int | None:
         return min(patiently(lambda: self._versions(weights), self.run.runtime), default=None)
 
-    def add(self, model: Mapping[str, Any], weights: str, tags: Mapping[str, str]) -> int:
-        """`model` holds the arguments of `mlflow.pyfunc.log_model`."""
+    def add(self, model: Mapping[str, Any], weights: str, description: str) -> int:
+        """`model` holds the arguments of `mlflow.pyfunc.log_model`, which gives it the run's metrics too."""
 
         def add_once() -> int:
             self.run.backlog.deliver()  # no version may exist without its dvc.lock
@@ -61,22 +61,24 @@ class Registry:
                 # An example would be a user's screenshot, and MLflow would load the whole model to try it.
                 warnings.filterwarnings("ignore", ".*An input example was not provided")
                 logged = mlflow.pyfunc.log_model(name="agent", **model)
-            ours = int(mlflow.register_model(logged.model_uri, self.name, tags={**tags, "weights": weights}).version)
+            ours = int(mlflow.register_model(logged.model_uri, self.name, tags={"weights": weights}).version)
             first = min([ours, *self._versions(weights)])
             if first != ours:  # another workspace registered the same weights meanwhile
                 self.run.client.delete_model_version(self.name, str(ours))
             return first
 
-        return patiently(add_once, self.run.runtime)
+        version = patiently(add_once, self.run.runtime)
+        patiently(lambda: self.run.client.update_model_version(self.name, str(version), description), self.run.runtime)
+        return version
 
-    def record_verdict(self, version: int, passed: bool) -> None:
-        """`candidate` goes to a version that passes, and leaves one that a stricter gate now refuses."""
+    def record_verdict(self, version: int, passed: bool, is_candidate: bool) -> None:
+        """`candidate` also leaves a version that a stricter gate now refuses."""
         client = self.run.client
 
         def record() -> None:
             client.set_model_version_tag(self.name, str(version), "gate_passed", str(passed).lower())
             client.set_model_version_tag(self.name, str(version), "gate_run", self.run.run_id)
-            if passed:
+            if is_candidate:
                 client.set_registered_model_alias(self.name, CANDIDATE, str(version))
             elif CANDIDATE in client.get_model_version(self.name, str(version)).aliases:
                 client.delete_registered_model_alias(self.name, CANDIDATE)

@@ -1,11 +1,11 @@
 """One MLflow parent run for each pipeline run, with a child for each stage that executes."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,17 @@ from faithful_agent.pipeline.tracking.backlog import Backlog, deliver_leftovers
 from faithful_agent.serving.connection import connect, patiently
 
 _LONGEST_PARAMETER = 6000
+# Without it, MLflow's pages open an experiment on its traces, and hide its runs behind a switch.
+_OF_TRAININGS = {"mlflow.experimentKind": "custom_model_development"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a parent run is known by."""
+
+    name: str = "pipeline"
+    tags: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -66,29 +77,28 @@ class StageRun:
 
 @contextmanager
 def stage_run(
-    stage: str, parameters: Mapping[str, Any], runtime: Runtime, recipe: Mapping[str, str] | None = None
+    stage: str, parameters: Mapping[str, Any], runtime: Runtime, recipe: Recipe | None = None
 ) -> Iterator[StageRun]:
     """Each stage reopens the parent and closes it again, so it ends right whichever stage turns out to be the last.
 
-    `recipe` holds the parent's tags. They are no parameters, since `dvc repro --single-item` can change them in a run.
+    MLflow's parameters never change, so another recipe is another parent, also under `dvc repro --single-item`.
     """
     with chdir(paths.HOME):  # where a local MLflow has its database and its files
         client = connect(runtime)
-    attempt = uuid.uuid4().hex
-    pipeline_run = paths.RUN_ID.read_text().strip() if paths.RUN_ID.exists() else attempt
-    logged = [Param(name, str(value)[:_LONGEST_PARAMETER]) for name, value in _flatten(parameters, ".")]
-    tags = dict(recipe or {})
+    attempt, recipe = uuid.uuid4().hex, recipe or Recipe()
+    started_by = paths.RUN_ID.read_text() if paths.RUN_ID.exists() else attempt
+    pipeline_run = hashlib.sha256(ascii((started_by, recipe)).encode()).hexdigest()[:32]
 
     def start() -> tuple[str, str, str]:
         experiment = _experiment(client, runtime.experiment)
         deliver_leftovers(client, paths.BACKLOG)
         parent = _run(client, experiment, "pipeline", {"pipeline_run": pipeline_run})
-        began = datetime.fromtimestamp(client.get_run(parent).info.start_time / 1000, UTC)
-        name = f"{tags.get('variant', 'pipeline')} {began:%Y-%m-%d %H:%M} {parent[:6]}"
-        client.update_run(parent, status="RUNNING", name=name)
-        client.log_batch(parent, tags=[RunTag(*tag) for tag in tags.items()])
+        client.update_run(parent, status="RUNNING", name=f"{recipe.name} {parent[:6]}")
+        logged = client.get_run(parent).data.params
+        unlogged = [each for each in _parameters(recipe.settings) if each.key not in logged]
+        client.log_batch(parent, params=unlogged, tags=[RunTag(*tag) for tag in recipe.tags.items()])
         child = _run(client, experiment, stage, {"stage": stage, "attempt": attempt, "mlflow.parentRunId": parent})
-        client.log_batch(child, params=logged)
+        client.log_batch(child, params=_parameters(parameters))
         return experiment, parent, child
 
     experiment, parent, child = patiently(start, runtime)
@@ -119,7 +129,7 @@ def _address(experiment_id: str, run_id: str) -> str:
 def _experiment(client: mlflow.MlflowClient, name: str) -> str:
     if not client.get_experiment_by_name(name):
         try:
-            client.create_experiment(name)
+            client.create_experiment(name, tags=_OF_TRAININGS)
         except mlflow.MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another workspace was quicker
                 raise
@@ -144,6 +154,11 @@ def search_runs(
     while page.token:
         runs += (page := client.search_runs([experiment_id], condition, view, page_token=page.token))
     return runs
+
+
+def _parameters(settings: Mapping[str, Any]) -> list[Param]:
+    flat = _flatten(settings, ".")
+    return [Param(name, redacted(str(value), os.environ)[:_LONGEST_PARAMETER]) for name, value in flat]
 
 
 def _flatten(nested: Mapping[str, Any], separator: str) -> Iterator[tuple[str, Any]]:
