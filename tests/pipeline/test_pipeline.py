@@ -82,11 +82,13 @@ def test_one_parent_has_a_child_for_each_stage(workspace):
     assert set(children) == set(paths.OUTPUTS)
     assert {run.data.tags["mlflow.parentRunId"] for run in children.values()} == {parent.info.run_id}
     assert {run.info.status for run in workspace.first_runs} == {"FINISHED"}
-    assert re.fullmatch(rf"rloo-0 [-\d]+ [:\d]+ {parent.info.run_id[:6]}", parent.info.run_name)
+    assert parent.info.run_name == f"rloo-0 {parent.info.run_id[:6]}"
     assert (parent.data.tags["preset"], parent.data.tags["verdict"]) == ("rloo", "refused")
     assert "The test split is too small" in parent.data.tags["causes"]
     assert parent.data.metrics["trap_sr"] == children["evaluate"].data.metrics["rft/trap_sr"]
-    assert children["rft"].data.params["rft.rollouts"] == "4"
+    assert children["rft"].data.params["rft.rollouts"] == parent.data.params["rft.rollouts"] == "4"
+    datasets = {each.dataset.name: each.dataset.digest for each in parent.inputs.dataset_inputs}
+    assert datasets == {each.name: digest(workspace.folder / each / "steps.parquet")[:8] for each in paths.DATASETS}
     assert [point.step for point in workspace.client.get_metric_history(children["rft"].info.run_id, "kl")] == [1, 2]
     workspace.client.download_artifacts(children["rft"].info.run_id, "rollouts.csv", str(workspace.folder.parent))
     with (workspace.folder.parent / "rollouts.csv").open(encoding="utf-8", newline="") as file:
@@ -141,10 +143,16 @@ def test_a_version_leads_back_to_where_it_came_from(workspace):
     workspace.repro(register={"gate": OPEN_GATE})
     version = workspace.client.get_model_version_by_alias(NAME, "candidate")
     locked = YAML().load(workspace.folder / "dvc.lock")["stages"]
-    assert version.tags["git_commit"] == workspace.run("git", "rev-parse", "HEAD").stdout.strip()
-    assert version.tags["dvc/models/rft"] == locked["rft"]["outs"][0]["md5"]
-    assert version.tags["base_model"] == "tiny-random"
-    assert version.tags["run/sft"] in {run.info.run_id for run in workspace.first_runs if run.info.run_name == "sft"}
+    origin = workspace.client.get_run(version.run_id).data.tags
+    assert set(version.tags) == {"weights", "gate_passed", "gate_run"}
+    rft = workspace.read(paths.METRICS)["rft"]
+    assert version.description.startswith(f"Trap SR {rft['trap_sr']:.1%}, General SR {rft['general_sr']:.1%}")
+    logged = workspace.client.get_logged_model(version.source.removeprefix("models:/"))
+    assert {each.key: each.value for each in logged.metrics}["trap_sr"] == rft["trap_sr"]
+    assert origin["git_commit"] == workspace.run("git", "rev-parse", "HEAD").stdout.strip()
+    assert origin["dvc/models/rft"] == locked["rft"]["outs"][0]["md5"]
+    assert origin["base_model"] == "tiny-random"
+    assert origin["run/sft"] in {run.info.run_id for run in workspace.first_runs if run.info.run_name == "sft"}
     kept = {file.path for file in workspace.client.list_artifacts(version.run_id)}
     assert {"params.yaml", "dvc.lock", "learnt.txt", "gate.json", "metrics.json"} <= kept
 
@@ -250,14 +258,39 @@ def test_an_ablation_shares_the_sft_checkpoint_and_leaves_the_workspace_as_it_wa
 
 
 @pytest.mark.slow
-def test_an_rft_parameter_re_runs_nothing_upstream(workspace):
-    workspace.repro()
-    assert workspace.repro(rft={"steps": 0}) == {"rft", "predict@rft", "evaluate", "register"}
-    metrics = workspace.read(paths.METRICS)
+def test_a_queued_experiment_is_one_run_of_the_workspaces_mlflow_and_moves_no_alias_until_it_is_adopted(workspace):
+    workspace.repro(register={"gate": OPEN_GATE})
+    aliases, versions = workspace.aliases(), len(workspace.client.search_model_versions())
+    workspace.run("dvc", "exp", "run", "--queue", "--name", "no-rft", "--set-param", "rft.steps=0")
+    workspace.run("dvc", "exp", "run", "--run-all")
+    assert "its answers are copied" in workspace.run("dvc", "queue", "logs", "no-rft").stdout
+
+    (row,) = (run for run in workspace.runs() if run.data.tags.get("variant") == "no-rft")
+    children = [run for run in workspace.runs() if run.data.tags.get("mlflow.parentRunId") == row.info.run_id]
+    assert {run.info.run_name for run in children} == {"rft", "predict@rft", "evaluate", "register"}
+    assert (row.data.params["rft.steps"], row.data.tags["verdict"], row.info.status) == ("0", "passed", "FINISHED")
+    assert "answers.json" in {file.path for file in workspace.client.list_artifacts(row.info.run_id)}
+    assert (workspace.aliases(), len(workspace.client.search_model_versions())) == (aliases, versions)
+
+    workspace.run("dvc", "exp", "apply", "no-rft")
+    metrics, scores = workspace.read(paths.METRICS), workspace.read(paths.SCORES)
     assert metrics["rft"] == metrics["sft"]
-    assert "its answers are copied" in workspace.run(NAME, "stage", "predict@rft").stderr
+    assert scores["trap_sr"] == round(row.data.metrics["trap_sr"], 4) == round(metrics["rft"]["trap_sr"], 4)
+    assert re.findall(r"Running stage '(.+)'", workspace.run("dvc", "repro").stdout) == ["fingerprint", "register"]
+    assert workspace.aliases() == {"candidate": versions + 1}
     trained = {run.data.tags["output_hash"] for run in workspace.runs() if run.info.run_name == "rft"}
     assert workspace.read(paths.GATE)["models_tried"] == len(trained) > 1  # those of an ablation too
+
+
+@pytest.mark.slow
+def test_a_rehearsal_registers_a_refused_model_under_its_own_name(workspace):
+    aliases = workspace.aliases()
+    workspace.configure(register={"name": "rehearsal"})
+    assert "In a rehearsal that stops nothing" in workspace.run(NAME, "stage", "register").stdout
+    gate, version = workspace.read(paths.GATE), workspace.client.get_model_version_by_alias("rehearsal", "candidate")
+    assert (gate["passed"], gate["version"], version.tags["gate_passed"]) == (False, 1, "false")
+    assert version.description.startswith("A rehearsal")
+    assert workspace.aliases() == aliases
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import pytest
 
 from faithful_agent.core.actions import BACK, Action, ParsedAnswer
 from faithful_agent.core.errors import InputError, TransientError
-from faithful_agent.core.settings.params import validate_params
+from faithful_agent.core.settings.params import read_yaml, validate_params
 from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.store.dataset import DATASET, read_steps, write_steps
 from faithful_agent.core.store.predictions import Predictions
@@ -281,6 +281,20 @@ def test_only_force_passes_the_gate_by_and_it_is_recorded(client):
     tags = holder(client).tags
     (record,) = (json.loads(value) for name, value in tags.items() if name.startswith("champion/"))
     assert (tags["forced"], record["forced"], record["previous"]) == ("true", True, 1)
+
+
+def test_a_rehearsal_is_told_of_each_refusal_and_touches_nothing_real(client, tmp_path):
+    crown(3)
+    client.create_registered_model("rehearsal")
+    for _ in range(2):
+        client.create_model_version("rehearsal", "nowhere", tags={"gate_passed": "false"})
+    overlay, lines = read_yaml(ROOT / "profiles/smoke.yaml"), []
+    rehearsed = Champion(validate_params({**overlay, "promote": {"after": "touch deployed"}}), lines.append)
+    for version in (1, 2):
+        rehearsed.promote(version, unasked)
+    assert rehearsed.rollback() == "Version 1 is the rehearsal's champion again, in place of version 2."
+    assert "This is a rehearsal. A real promotion would be refused: version 2 has not passed the gate." in lines
+    assert (holder(client).version, (tmp_path / "deployed").exists()) == (3, False)
 
 
 def test_rollbacks_walk_back_through_the_champions(client):

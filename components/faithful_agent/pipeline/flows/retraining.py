@@ -11,6 +11,7 @@ from typing import Self
 from faithful_agent.core.errors import TransientError, redacted
 from faithful_agent.core.settings.params import Params, load_params
 from faithful_agent.core.workspace import paths
+from faithful_agent.core.workspace.experiment import check_none_is_left
 from faithful_agent.core.workspace.locks import exclusive
 from faithful_agent.engine.checkpoint import weights_of
 from faithful_agent.evaluate.report.summary import ending_page, verdict_notes
@@ -62,6 +63,7 @@ class Retraining:
 
     def jobs(self) -> Iterator[Job]:
         """Each must have run before the next is asked for, since what follows depends on it."""
+        check_none_is_left()
         runner = chosen_runner(self._runner)
         minimum = self._params.retrain.min_new_steps if self._min_new_steps is None else self._min_new_steps
         pipeline, patience = dvc.read_pipeline(), self._params.runtime.outage_seconds

@@ -13,7 +13,7 @@ from faithful_agent.core.settings.params import Params
 from faithful_agent.core.settings.runtime import deciding_config
 from faithful_agent.core.store.files import write_bytes, write_json
 from faithful_agent.core.workspace.exclusions import read_exclusions
-from faithful_agent.core.workspace.experiment import experiment_name, keep_saves_at_home, with_home_sources
+from faithful_agent.core.workspace.experiment import experiment_name, note_start, with_home_sources
 from faithful_agent.core.workspace.fingerprints import code_fingerprint
 from faithful_agent.data.fingerprints import source_fingerprints
 from faithful_agent.engine.base_model import pin
@@ -41,7 +41,7 @@ def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
         write_json(out / f"{stage}.json", {**code, **inputs.get(stage, {})})
     # DVC tells a stage nothing about the run that it belongs to. This is no output, so dvc.lock stays as it is.
     write_bytes(run_id, f"{uuid.uuid4().hex}\n".encode())
-    keep_saves_at_home()
+    note_start()
 
 
 def _plugins_by_stage(params: Params, fresh: Fresh) -> dict[str, list[dict[PluginKind, list[str]]]]:

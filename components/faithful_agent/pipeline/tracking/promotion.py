@@ -26,6 +26,7 @@ class Champion:
     def __init__(self, params: Params, log: Callable[[str], None]) -> None:
         self._name = params.registration.name
         self._is_rehearsal = params.registration.is_rehearsal
+        self._title = "the rehearsal's champion" if self._is_rehearsal else "the champion"
         self._settings = params.promote
         self._runtime = params.runtime
         self._client = connect(params.runtime, create=False)
@@ -44,7 +45,7 @@ class Champion:
             moves = sorted(name for name in tags if name.startswith(f"{CHAMPION}/"))
             last = json.loads(tags[moves[-1]]) if moves else {"event": "promote", "previous": None}
             self._redeploy(str(last["event"]), version, last["previous"])
-            return f"Version {version} is the champion already."
+            return f"Version {version} is {self._title} already."
 
         if not force and tags.get("gate_passed") != "true":
             self._refuse(NotPromotedError(f"version {version} has not passed the gate"))
@@ -64,7 +65,7 @@ class Champion:
         self._tag(version, replaced=str(champion or ""), forced=str(force).lower(), rolled_back="false")
         self._move(version, "promote", previous=champion, forced=force, automatic=automatic, scores=scores)
         self._redeploy("promote", version, champion)
-        return f"Version {version} is the champion" + (f", in place of version {champion}." if champion else ".")
+        return f"Version {version} is {self._title}" + (f", in place of version {champion}." if champion else ".")
 
     def rollback(self) -> str:
         champion = self._holder(CHAMPION)
@@ -80,7 +81,7 @@ class Champion:
         self._tag(champion, rolled_back="true")
         self._move(int(target), "rollback", previous=champion)
         self._redeploy("rollback", int(target), champion)
-        return f"Version {target} is the champion again, in place of version {champion}."
+        return f"Version {target} is {self._title} again, in place of version {champion}."
 
     def _refuse(self, refusal: NotPromotedError) -> None:
         if not self._is_rehearsal:
