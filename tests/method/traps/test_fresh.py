@@ -7,6 +7,8 @@ from faithful_agent.core.steps import is_second_visit
 from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.method.traps.fresh import FreshTraps
+from faithful_agent.method.traps.making import ordinary_steps
+from tests.builders import ingest, log_line, write_log
 
 
 @pytest.mark.parametrize("family", ["absent", "goal_shift", "occlusion"])
@@ -33,3 +35,11 @@ def test_none_teaches_back_on_a_second_visit_where_dead_ends_teach_giving_up(dem
 def test_a_test_screen_gives_none(demo, tmp_path):
     with pytest.raises(InputError, match="on a training step"):
         FreshTraps(Perturb(), demo[0], set(), tmp_path)([next(read_steps(demo[1], split="test"))], 1)
+
+
+def test_a_users_own_trap_stays_as_it_is_and_lends_nothing(tmp_path):
+    own = log_line(episode="own", goal="Open Hotspot", trap="popup")
+    steps = ingest(tmp_path / "recorded", write_log(tmp_path / "log", log_line(), own))
+    (trap,) = (step for step in steps if step.trap)
+    assert FreshTraps(Perturb(), tmp_path / "recorded", set(), tmp_path)([trap], 1) == [trap]
+    assert [step.episode for step in ordinary_steps(tmp_path / "recorded", None, outline=True)] == ["e"]

@@ -33,7 +33,7 @@ _OFFERS = (
 _REFUSALS = ("Not now", "Close", "No thanks", "Maybe later", "Dismiss", "Later", "Skip", "Not interested")
 _CROSSES = ("Close", "Dismiss", "Close banner")
 _CROSS_SHARE = 0.3
-_PLACES_TRIED = 12
+_CARDS_TRIED, _PLACES_TRIED = 4, 12
 _LOWEST = 0.92  # of the height, where the system's bar starts
 
 
@@ -45,6 +45,16 @@ class _Card:
 
 
 def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
+    """A task whose own tap would dismiss the card gets no trap from it, so that is avoided."""
+    taps = [step.action.tap for step in scene.steps if step.action.tap]
+    for _ in range(_CARDS_TRIED):
+        look = _any_card(scene, region, rng)
+        if not (look.dismiss and any(map(look.dismiss.holds, taps))):
+            break
+    return look
+
+
+def _any_card(scene: Scene, region: Box, rng: random.Random) -> Look:
     step, unit = scene.steps[0], min(scene.image.size)
     is_tree, shown = has_hierarchy(step.listed), {fold(element.text) for element in step.elements}
     has_cross = is_tree and rng.random() < _CROSS_SHARE  # without a tree nothing would describe it
@@ -74,7 +84,7 @@ def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
 
 
 def _place(scene: Scene, region: Box, rng: random.Random) -> Box:
-    """Over the region, where it spares one of the screen's targets and cuts through the fewest."""
+    """Over the region, where it spares one of the screen's targets, cuts through the fewest and covers the most."""
     size = Size(*scene.image.size)
     targets = [whole(step.target, step) for step in scene.steps if step.target]
     around = region.grown(min(size) // 60).intersection(size.box)
@@ -85,9 +95,9 @@ def _place(scene: Scene, region: Box, rng: random.Random) -> Box:
         top = max(min(top, round(_LOWEST * size.height) - height), round(STATUS_BAR * size.height))
         return Box(margin, top, size.width - margin, top + height).union(around).intersection(size.box)
 
-    def merit(box: Box) -> tuple[bool, int]:
-        spared = sum(not box.overlaps(target) for target in targets)
-        return spared > 0, spared + sum(map(box.contains, targets))
+    def merit(box: Box) -> tuple[bool, int, int]:
+        spared, covered = sum(not box.overlaps(target) for target in targets), sum(map(box.contains, targets))
+        return spared > 0, spared + covered, covered
 
     return max((anywhere() for _ in range(_PLACES_TRIED)), key=merit)
 
