@@ -55,6 +55,8 @@ perturb:
     loading: 0
     moved: 0
     error_page: 0
+    popup: 0
+    below: 0
   held_out: [relabel, dialog, moved, error_page]  # made for the test split alone; any family can be listed
   max_traps: {}             # by source, the most traps of the trained families
   control_rate: 0.5         # the share of tasks that get a control where their screen has an edit; 0 makes no controls
