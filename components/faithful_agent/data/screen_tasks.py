@@ -32,6 +32,7 @@ def screen_recording(source: str, picture: Path, hierarchy: Callable[[Size], Hie
             screenshot=content,
             action=task.action,
             elements=screen.elements,
+            tree=tree.elements,
             target=task.target,
             target_guessed=screen.is_guessed,
             app=tree.app if tree.app and not is_launcher(tree.app) else folder or tree.app,

@@ -142,6 +142,7 @@ def _without_hierarchy(step: RecordedStep) -> RecordedStep:
     return replace(
         step,
         elements=(),
+        tree=(),
         hierarchy_scale=(1, 1),
         secret=step.secret or None,
         app=None if step.app_is_inferred else step.app,
@@ -188,7 +189,7 @@ def _reading(label: Element, image: Image.Image) -> Literal["same", "other", "bl
 
 def _read(step: RecordedStep, image: Image.Image, cache: Path | None) -> RecordedStep:
     size, lines, tap = Size(*image.size), read_text(image, cache), step.action.tap
-    read = replace(step, elements=as_shown(step.elements, lines, image))
+    read = replace(step, elements=as_shown(step.elements, lines, image), tree=step.tree or step.elements)
     if tap is None or (step.target and not (step.target.holds(tap) and is_large(step.target, size))):
         return read
     if any(element.box.holds(tap) and not is_large(element.box, size) for element in step.elements):

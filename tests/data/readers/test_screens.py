@@ -84,6 +84,7 @@ def test_tasks_are_for_controls_that_the_picture_shows_once(folder, ingest):
         assert (step.generated, step.history, step.target_guessed, step.app) == (True, (), False, "com.example.clock")
         assert step.action.tap.x < 90  # on the text, and not in the middle of its row
         assert [element.text for element in step.elements if element.text] == DRAWN
+        assert [element.text for element in step.listed if element.text] == LISTED
         assert [element.box for element in step.elements if element.clickable] == [row(at) for at in range(4)]
 
 
@@ -224,6 +225,7 @@ def test_a_log_with_a_hierarchy_is_read_by_ocr_only_on_request(folder, ingest):
     for ocr, labels in [(Ingest().ocr, LISTED), ("always", DRAWN)]:
         (step,) = ingest(log, ocr=ocr)
         assert [element.text for element in step.elements if element.text] == labels
+        assert [element.text for element in step.listed if element.text] == LISTED
         assert (step.target, step.target_guessed) == (row(0), False)
 
 

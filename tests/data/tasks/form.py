@@ -29,13 +29,14 @@ def changed(element, **changes):
 
 
 @cache
-def picture():
+def picture(keys=""):
     image = Image.new("RGB", (360, 720), "white")
     canvas = ImageDraw.Draw(image)
     for icon in ARROW, NAMELESS:
         canvas.rectangle(icon.box.grown(-10), "black")
     for element in FIELD, SWITCH, *ROWS, *TABS:
         canvas.text((element.box.left + 20, element.box.top + 10), element.text, "black", ImageFont.load_default(20))
+    canvas.text((20, 600), keys, "black", ImageFont.load_default(30))
     return image
 
 

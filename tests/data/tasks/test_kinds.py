@@ -19,8 +19,8 @@ def drawn(tmp_path_factory):
     """The tasks of many screens that differ by an idle line, which seeds the draws; by kind."""
     cache = tmp_path_factory.mktemp("cache")
 
-    def by_kind(tree=TREE, app="com.example.mail", screens=40):
-        screen, found = read_screen(tree, picture(), app, cache), defaultdict(list)
+    def by_kind(tree=TREE, app="com.example.mail", screens=40, keys=""):
+        screen, found = read_screen(tree, picture(keys), app, cache), defaultdict(list)
         for number in range(screens):
             tasks = tasks_for(replace(screen, listed=(*screen.listed, Element(Box(0, 600, 9, 609), str(number)))))
             assert len(tasks) <= TASKS_PER_SCREEN
@@ -128,6 +128,10 @@ def test_back_and_home_are_asked_for_in_an_app_and_the_arrow_does_as_well(drawn)
     assert {(task.action, task.also_right[0].target) for task in found["back"]} == {(BACK, ARROW.box)}
     assert {task.action for task in found["home"]} == {HOME}
     assert not {"back", "home", "near_miss"} & launcher.keys()
+
+
+def test_a_field_is_not_to_be_tapped_under_an_open_keyboard(drawn):
+    assert not drawn(keys="a s d f g h j k l")["field"]
 
 
 def test_nothing_is_typed_into_a_password_field(drawn):

@@ -11,6 +11,7 @@ from faithful_agent.core.geometry import STATUS_BAR, Box, Point, Size
 from faithful_agent.core.listing import listing
 from faithful_agent.core.ocr import likeness, read_text
 from faithful_agent.core.steps import Element
+from faithful_agent.core.tree import on_screen
 from faithful_agent.data.screen_text import around_text, as_shown, digits, where_written
 
 _LONGEST_LABEL = 32  # characters
@@ -39,7 +40,7 @@ class Screen:
 def read_screen(tree: Sequence[Element], image: Image.Image, app: str | None, cache: Path | None) -> Screen:
     size, lines = Size(*image.size), read_text(image, cache)
     elements = as_shown(tree, lines, image)
-    listed = tuple(listing(elements, image, cache))
+    listed = tuple(listing(on_screen(tree, size), image, cache))
     is_guessed = not any(element.clickable and not is_large(element.box, size) for element in tree)
     found = _guessed(listed, elements, size) if is_guessed else _controls(listed, elements, lines, size)
     return Screen(size, elements, listed, tuple(found), is_guessed, app)

@@ -13,7 +13,7 @@ from faithful_agent.core.listing import state_of
 from faithful_agent.core.seeding import generator
 from faithful_agent.core.steps import Alternative, Step
 from faithful_agent.core.text import fold, is_launcher, words
-from faithful_agent.data.passwords import names_a_password
+from faithful_agent.core.tree import names_a_password
 from faithful_agent.data.tasks import wordings
 from faithful_agent.data.tasks.controls import Control, Screen
 from faithful_agent.data.tasks.wordings import worded
@@ -87,6 +87,8 @@ def _labels(screen: Screen, rng: Random) -> Iterator[Task]:
 def _typing(screen: Screen, rng: Random) -> Iterator[Task]:
     """A tree does not tell a field's hint from what was typed. Over the latter, only plain typing is asked for."""
     fields = [each for each in screen.controls if each.entry.editable]
+    if _shows_keyboard(screen) and not any(each.entry.focused for each in fields):  # the tree is wrong on the focus
+        return
     purposes = [_purpose(f"{each.entry.text} {each.entry.name}") for each in fields]
     is_alone = sum(entry.editable for entry in screen.listed) == 1
     for field, purpose in zip(fields, purposes, strict=True):
@@ -104,6 +106,12 @@ def _typing(screen: Screen, rng: Random) -> Iterator[Task]:
             text = wordings.text_for("number" if re.fullmatch(r"[\d.,]{1,6}", entry.text) else purpose, rng)
             goal = worded(rng.choice(ways), rng, field.label, text)
             yield Task("type", goal, Action("type", text=text)) if entry.focused else tapping("field", goal, field)
+
+
+def _shows_keyboard(screen: Screen) -> bool:
+    lower = (e.text for e in screen.elements if 2 * e.box.top > screen.size.height)
+    letters = "".join(words(" ".join(lower)))
+    return any(keys in letters for keys in ("asdf", "sdfg", "ghjk", "xcvb", "cvbn"))
 
 
 def _purpose(names: str) -> str:

@@ -86,7 +86,7 @@ def _instructed(client: Client, screenshots: Screenshots, cache: Path, episode: 
     if not all(e.generated and e.screenshot == last.screenshot and MODEL_LABELLED not in e.subsplits for e in episode):
         return episode, Counter()
     image = screenshots.image(last.screenshot)
-    screen = read_screen(last.elements, image, last.app, cache)
+    screen = read_screen(last.listed, image, last.app, cache)
     if not (chosen := _chosen(screen)):
         return episode, Counter()
     outcomes = Counter(screens=1)
