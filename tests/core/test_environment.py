@@ -3,6 +3,7 @@ from functools import partial
 
 import pytest
 
+from faithful_agent import read_elements
 from faithful_agent.core import playing
 from faithful_agent.core.agent import Observation, Question
 from faithful_agent.core.environment import Lost, seed_of
@@ -25,6 +26,7 @@ def solved(task, seed):
     [
         (lambda self: self.closed.wait(), "step took over 0.3 s"),
         (lambda self: 1 / 0, "step raised ZeroDivisionError"),
+        (lambda self: read_elements("<hier", self.observe().screenshot), "step raised"),
         (lambda self: sys.exit(0), "step raised SystemExit"),
         (lambda self: Observation(b"\x89PNG", "Tap"), "damaged"),
     ],

@@ -17,7 +17,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar, get_args
 from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.agent import Observation, Question
 from faithful_agent.core.errors import InputError, TransientError, redacted
-from faithful_agent.core.plugins import register
+from faithful_agent.core.plugins import is_ours, module_of, register
 from faithful_agent.core.progress import say
 from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.ingest import EnvironmentChoice
@@ -211,7 +211,8 @@ class World:
     def _reply(self, call: Call, future: Future[Any]) -> object:
         if not future.done():
             raise FaultError(f"{call.method} took over {self._seconds:g} s")
-        if isinstance(error := future.exception(), InputError):
+        # Ours tell what to install. Another's may come from `read_elements`, on a hierarchy that was cut off.
+        if isinstance(error := future.exception(), InputError) and is_ours(module_of("environment", self.name)):
             raise error
         if error:
             raise FaultError(f"{call.method} raised {_cause(error)}")
@@ -221,6 +222,7 @@ class World:
         self._lost_in_a_row += 1
         if self._lost_in_a_row >= _MOST_LOST:
             raise TransientError(f"the environment {self.name} failed {_MOST_LOST} tasks in a row: {cause}")
+        say(f"warning: the environment {self.name} failed a task {_TRIES} times, so that is left out: {cause}")
         return Lost(cause)
 
 

@@ -1,12 +1,11 @@
 """Reinforcement fine-tuning: sample groups of answers, reward them, and move toward the better ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
 
 from faithful_agent.core.agent import Question
-from faithful_agent.core.environment import World
 from faithful_agent.core.seeding import generator
 from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.steps import Step
@@ -22,10 +21,10 @@ from faithful_agent.method.advantages import preset_of
 from faithful_agent.method.curriculum import Curriculum, State
 from faithful_agent.method.groups import Group, Rollout, diagnostics, examples
 from faithful_agent.method.loss import divisor, token_terms
-from faithful_agent.method.outcomes import attempt_groups
 from faithful_agent.method.reward.terms import reward, reward_terms
 
 Weights = Mapping[str, Tensor]
+Attempting = Callable[[Policy, Sequence[Step], Rft, int, int], list[Group]]  # see outcomes.py
 
 
 def train(
@@ -34,13 +33,13 @@ def train(
     screenshots: Screenshots,
     settings: Rft,
     training: TrainingRun,
-    world: World | None = None,
+    attempt: Attempting | None = None,
 ) -> None:
-    """With a `world`, the curriculum's steps stand for its tasks, and a group is attempts at one of them."""
+    """With `attempt`, the curriculum's steps stand for whole tasks, and a group is attempts at one of them."""
 
     def groups_of(batch: Sequence[Step], number: int, first: int = 0) -> list[Group]:
-        if world:
-            return attempt_groups(world, policy, batch, settings, number, first)
+        if attempt:
+            return attempt(policy, batch, settings, number, first)
         return sample_groups(policy, batch, screenshots, settings, number, first)
 
     reference = reference_of(policy, settings)
@@ -66,7 +65,7 @@ def train(
             # The rewards decide the next batch, whose screens the host prepares during the update.
             state = curriculum.after(state, number, asked)
             batch = curriculum.batch(state, number + 1) if number < settings.steps else []
-            if not world:
+            if not attempt:
                 policy.look_ahead([Question.of(step, screenshots) for step in ranks.share(batch)])
 
             # Move toward the better answers of each group.

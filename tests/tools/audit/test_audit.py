@@ -324,7 +324,7 @@ def test_a_folder_of_screenshots_is_audited_on_generated_tasks_beside_the_ocr_ru
 
     _, metrics, output = audit(blind, "--screen-text", "--max-steps", "1", source="screens")
     assert (metrics["general_steps"], metrics["floors"]["ocr"]["general_sr"]) == (1, 1)
-    assert audit.asked[0].text.count("Timer") == 2  # the screen's text and the goal
+    assert audit.asked[0].text.lower().count("timer") == 2  # the screen's text and the goal
     page = (tmp_path / "audit/index.html").read_text()
     assert "<th>word match</th>" in page
     assert all("The tasks are generated" in text and "of one step" in text for text in (output, page))

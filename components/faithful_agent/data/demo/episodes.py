@@ -12,6 +12,7 @@ from itertools import cycle
 from typing import get_args
 
 from faithful_agent.core.actions import BACK, HOME, Action, swipe
+from faithful_agent.core.geometry import Box
 from faithful_agent.core.progress import track
 from faithful_agent.core.seeding import generator
 from faithful_agent.core.settings.ingest import DemoSource
@@ -36,7 +37,7 @@ from faithful_agent.data.demo.phone import (
     widgets,
 )
 from faithful_agent.data.recording import RecordedStep, Recording
-from faithful_agent.method.traps.families.loading import LOADING, caption
+from faithful_agent.method.traps.families.loading import LOADING
 from faithful_agent.method.traps.pixels import below_app_bar
 
 _FROM_LAUNCHER = 0.3
@@ -165,4 +166,6 @@ def _loading(phone: Phone) -> _Look:
     shown = widgets(phone, _LIST)
     region = below_app_bar(next(widget.box for widget in shown if widget.role == "field"), SIZE)
     image = LOADING.paint(draw_screen(shown, phone.theme), region, generator(LOADING.name, phone))
-    return encode(image), (*(each.element for each in shown if not each.box.mostly_in(region)), caption(region, SIZE))
+    x, y = region.centre
+    caption = Element(Box(x - 45, y + 40, x + 45, y + 60), "Loading")
+    return encode(image), (*(each.element for each in shown if not each.box.mostly_in(region)), caption)

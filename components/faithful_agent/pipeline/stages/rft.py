@@ -22,7 +22,7 @@ from faithful_agent.engine.resume import Progress
 from faithful_agent.engine.stopping import TOO_LARGE, if_out_of_memory
 from faithful_agent.engine.training import RunContext, Start, TrainingRun, copy_checkpoint, write_curve
 from faithful_agent.method.curriculum import Curriculum
-from faithful_agent.method.outcomes import training_tasks, validate_on_tasks
+from faithful_agent.method.outcomes import attempt_groups, training_tasks, validate_on_tasks
 from faithful_agent.method.practice import Practice
 from faithful_agent.method.rft import train
 from faithful_agent.method.sft import imitate
@@ -57,7 +57,8 @@ def stage(name: str, params: Params, tracked: Logger) -> None:
         training = TrainingRun(name, settings, validation, screenshots, context, start, on_tasks)
         if world and on_tasks:
             curriculum = Curriculum(training_tasks(world, settings), settings)
-            train(trained_policy(_START, params.runtime), curriculum, screenshots, settings, training, world)
+            attempt = partial(attempt_groups, world)
+            train(trained_policy(_START, params.runtime), curriculum, screenshots, settings, training, attempt)
         elif settings.reinforces:
             curriculum = _curriculum(settings, fresh, world, made)
             train(trained_policy(_START, params.runtime), curriculum, screenshots, settings, training)
