@@ -4,8 +4,9 @@ import pytest
 from PIL import Image, ImageDraw
 
 from faithful_agent.core.agent import Question
+from faithful_agent.core.captions import caption
 from faithful_agent.core.geometry import Box, Size
-from faithful_agent.core.listing import MAX_ENTRIES, caption, controls, listing
+from faithful_agent.core.listing import MAX_ENTRIES, controls, listing
 from faithful_agent.core.prompt import Prompter
 from faithful_agent.core.settings.model import Model
 from faithful_agent.core.steps import Element

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from faithful_agent.core.actions import Action
 from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.intents import QUOTED
-from faithful_agent.core.listing import caption
 from faithful_agent.core.steps import Element, Step
 from faithful_agent.core.text import fold
 
@@ -48,15 +47,6 @@ class Citation(NamedTuple):
 
     def point(self, size: Size) -> Point:
         return Point(*(int((at + 0.5) * side / 100) for at, side in zip(self.cell, size, strict=True)))
-
-
-def cell_of(point: Point, size: Size) -> Point:
-    return Point(*(min(at * 100 // side, 99) for at, side in zip(point, size, strict=True)))
-
-
-def cite(entry: Element, size: Size) -> str:
-    across, down = cell_of(entry.box.centre, size)
-    return f"{caption(entry)} @{across:02} {down:02}"
 
 
 def citation(thought: str) -> Citation | None:

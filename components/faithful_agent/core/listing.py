@@ -67,19 +67,6 @@ def scroller(elements: Sequence[Element], size: Size) -> list[Element]:
     return [Element(largest, "page", scrollable=True)] if largest and is_large(largest, size) else []
 
 
-def state_of(entry: Element) -> str | None:
-    if entry.editable:
-        return "typing" if entry.focused else "field"
-    if entry.checked is not None:
-        return "on" if entry.checked else "off"
-    return "selected" if entry.selected else "scrolls" if entry.scrollable else None
-
-
-def caption(entry: Element) -> str:
-    """How a prompt and a thought both write an entry, before its place."""
-    return f"{entry.text} ({state})" if (state := state_of(entry)) else entry.text
-
-
 _Entry = tuple[Element, bool]  # and whether the label is the element's own text, which the picture may show
 
 

@@ -14,7 +14,7 @@ from faithful_agent.engine.base_model import local_folder, pin
 if TYPE_CHECKING:  # reading a checkpoint's settings must not wait for torch
     from faithful_agent.engine.policy import Policy
 
-CHECKPOINT = Format("checkpoint", version=2)
+CHECKPOINT = Format("checkpoint", version=3)
 SHARD_SIZE = "4GB"  # an MLflow server stores a whole upload before it replies
 BUNDLED_BASE = "base"  # a registered model carries a base that came from a folder, which others cannot reach
 

@@ -22,7 +22,7 @@ def blank_steps(steps: Sequence[Step]) -> dict[str, Step]:
     return {
         step.id: distinct.setdefault(
             (step.size, step.goal, step.history, step.instruction, step.can_open),
-            replace(step, screenshot=f"blank-{step.size.width}-{step.size.height}"),
+            replace(step, screenshot=f"blank-{step.size.width}-{step.size.height}", elements=(), tree=None),
         )
         for step in steps
     }

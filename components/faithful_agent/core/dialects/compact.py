@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import cycle
 
 from faithful_agent.core.actions import ASK_USER, DIRECTIONS, RECENTS, Action, ParsedAnswer, swipe
-from faithful_agent.core.claims import cite
+from faithful_agent.core.captions import cite
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.plugins import register

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from faithful_agent.core.actions import Action, ParsedAnswer
+from faithful_agent.core.captions import caption
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.geometry import Size
-from faithful_agent.core.listing import caption
 from faithful_agent.core.plugins import register
 from faithful_agent.core.steps import Element
 from faithful_agent.core.syntax import GRID_1000, frame_in_words, on_grid, read_tool_call, regridded

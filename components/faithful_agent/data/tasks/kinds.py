@@ -7,9 +7,9 @@ from itertools import pairwise
 from random import Random
 
 from faithful_agent.core.actions import BACK, HOME, Action, swipe
+from faithful_agent.core.captions import state_of
 from faithful_agent.core.elements import BACK_LABELS, is_large, may_be_icon
 from faithful_agent.core.geometry import Box
-from faithful_agent.core.listing import state_of
 from faithful_agent.core.seeding import generator
 from faithful_agent.core.steps import Alternative, Step
 from faithful_agent.core.text import fold, is_launcher, words

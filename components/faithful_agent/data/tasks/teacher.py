@@ -11,11 +11,11 @@ from string import ascii_uppercase
 from PIL import Image
 
 from faithful_agent.core.actions import Action
+from faithful_agent.core.captions import caption, state_of
 from faithful_agent.core.chat.client import Client
 from faithful_agent.core.chat.messages import fitted, image_part, inert
 from faithful_agent.core.elements import equivalents, labels_in
 from faithful_agent.core.errors import InputError, located
-from faithful_agent.core.listing import caption, state_of
 from faithful_agent.core.parallel import on_threads
 from faithful_agent.core.progress import say
 from faithful_agent.core.seeding import draw

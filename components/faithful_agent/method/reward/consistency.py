@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from faithful_agent.core.actions import HOME, Action
 from faithful_agent.core.aims import aim_of
-from faithful_agent.core.claims import Citation, any_absent, cell_of, citation, claimed_labels, missed_labels
+from faithful_agent.core.captions import caption, cell_of
+from faithful_agent.core.claims import Citation, any_absent, citation, claimed_labels, missed_labels
 from faithful_agent.core.elements import element_at, has_hierarchy, in_plain_view, is_large, labels_in
 from faithful_agent.core.geometry import Point, Size, square
 from faithful_agent.core.intents import QUOTED, Intent, Plan, plans
-from faithful_agent.core.listing import caption, controls
+from faithful_agent.core.listing import controls
 from faithful_agent.core.steps import Element
 from faithful_agent.core.text import fold, mentions, words
 

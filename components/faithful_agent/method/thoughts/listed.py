@@ -6,7 +6,7 @@ it has written it, and hardly before.
 
 from collections.abc import Sequence
 
-from faithful_agent.core.claims import cite
+from faithful_agent.core.captions import cite
 from faithful_agent.core.listing import UNNAMED
 from faithful_agent.core.steps import Element, Step, is_second_visit
 from faithful_agent.core.text import fold, mentions
