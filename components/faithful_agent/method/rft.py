@@ -33,13 +33,13 @@ def train(
     screenshots: Screenshots,
     settings: Rft,
     training: TrainingRun,
-    attempt: Attempting | None = None,
+    play: Attempting | None = None,
 ) -> None:
-    """With `attempt`, the curriculum's steps stand for whole tasks, and a group is attempts at one of them."""
+    """With `play`, the curriculum's steps stand for whole tasks, and a group is attempts at one of them."""
 
     def groups_of(batch: Sequence[Step], number: int, first: int = 0) -> list[Group]:
-        if attempt:
-            return attempt(policy, batch, settings, number, first)
+        if play:
+            return play(policy, batch, settings, number, first)
         return sample_groups(policy, batch, screenshots, settings, number, first)
 
     reference = reference_of(policy, settings)
@@ -65,7 +65,7 @@ def train(
             # The rewards decide the next batch, whose screens the host prepares during the update.
             state = curriculum.after(state, number, asked)
             batch = curriculum.batch(state, number + 1) if number < settings.steps else []
-            if not attempt:
+            if not play:
                 policy.look_ahead([Question.of(step, screenshots) for step in ranks.share(batch)])
 
             # Move toward the better answers of each group.

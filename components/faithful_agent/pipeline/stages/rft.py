@@ -57,8 +57,8 @@ def stage(name: str, params: Params, tracked: Logger) -> None:
         training = TrainingRun(name, settings, validation, screenshots, context, start, on_tasks)
         if world and on_tasks:
             curriculum = Curriculum(training_tasks(world, settings), settings)
-            attempt = partial(attempt_groups, world)
-            train(trained_policy(_START, params.runtime), curriculum, screenshots, settings, training, attempt)
+            play = partial(attempt_groups, world)
+            train(trained_policy(_START, params.runtime), curriculum, screenshots, settings, training, play)
         elif settings.reinforces:
             curriculum = _curriculum(settings, fresh, world, made)
             train(trained_policy(_START, params.runtime), curriculum, screenshots, settings, training)
