@@ -80,6 +80,12 @@ def test_it_is_scored_and_gated_by_family(steps, tmp_path):
     assert "labelled-absent" in (tmp_path / "index.html").read_text().split("Trap SR on labelled traps")[1][:900]
 
 
+@pytest.mark.parametrize(("split", "families"), [("train", []), ("test", ["labelled-absent"])])
+def test_generated_traps_are_gated_only_if_some_are_tested(tmp_path, split, families):
+    ingest(tmp_path / "out", write_log(tmp_path / "log", lines(split)[1] | {"generated": True}))
+    assert trained_families(tmp_path / "out") == families
+
+
 def test_the_recorder_writes_both_keys(tmp_path):
     with Recorder(tmp_path / "log").episode() as episode:
         episode.add(Observation(encode(picture()), "Close this"), {"action": "back"}, trap="popup", also_right=[SHADE])

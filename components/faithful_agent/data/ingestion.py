@@ -32,6 +32,7 @@ from faithful_agent.data.listing import check_exists, is_remote
 from faithful_agent.data.recording import HISTORY_ONLY, Found, Note
 from faithful_agent.data.screen_text import with_screen_text
 from faithful_agent.data.sources import as_the_user_knows_it, choose, episodes_in, on_disk, opened
+from faithful_agent.data.tasks.teacher import with_instructions
 
 _OWN_NAMES = "give each source its own `name`"
 _PLACE = re.compile(r"^.*?: ((step|entry) \d+: )?")
@@ -73,7 +74,7 @@ def ingest_sources(settings: Ingest, runtime: Runtime, out: Path, moves_to: Path
     with new_folder(out) as dataset:
         keep_out_of_git(dataset)
         steps = (step for source in settings.sources for step in _steps(source, settings, runtime, dataset, ledger))
-        write_steps(dataset, steps)
+        write_steps(dataset, with_instructions(steps, settings, runtime, dataset, counts))
         _drop_failed_elsewhere(dataset, ledger)
         if len(bad) > settings.max_bad_records or (bad and not ledger.places):
             raise _refusal(bad)
@@ -93,9 +94,7 @@ def ingest_sources(settings: Ingest, runtime: Runtime, out: Path, moves_to: Path
         leave_out(dataset, unused)
         counts.update(_step_counts(dataset, unused, (moves_to or out) / LEFT_OUT))
         counts.update(+Counter(episodes=len(ledger.places), failed_episodes=len(ledger.failed), bad_records=len(bad)))
-        families = Counter(
-            step.family for step in read_table(dataset, outline=True) if step.family and step.id not in unused
-        )
+        families = _families(dataset, unused)
         DATASET.write(dataset, counts=dict(sorted(counts.items())), set_aside=_causes(bad), families=sorted(families))
     splits = ", ".join(f"{counts[f'{split}_steps']} {split}" for split in ("train", "validation", "test"))
     say(
@@ -220,6 +219,18 @@ def _step_counts(dataset: Path, unused: dict[str, str], listed_in: Path) -> Coun
         meaning = f" ({CAUSES[reason]}), and kept only as history" if reason in CAUSES else ""
         say(f"{count} {split} steps are left out as {reason}{meaning}; see {listed_in}")
     return counts
+
+
+def _families(dataset: Path, unused: dict[str, str]) -> Counter[str]:
+    """The traps of each family that the gate will ask for. Screens that are only trained on add no such family."""
+    counts: Counter[str] = Counter()
+    gated = set()
+    for step in read_table(dataset, outline=True):
+        if step.family and step.id not in unused:
+            counts[step.family] += 1
+            if step.split == "test" or not step.generated:
+                gated.add(step.family)
+    return Counter({family: counts[family] for family in gated})
 
 
 def _refusal(bad: list[str]) -> InputError:

@@ -200,7 +200,7 @@ def test_after_the_logs_roll_over_ingest_alone_gives_nothing_to_compare_on(clien
 
 def test_nor_do_two_episodes_that_were_logged_again_and_again(client):
     crown(1)
-    store([replace(step, goal=f"goal {n % 2}") for n, step in enumerate(recorded())])
+    store([replace(step, goal=f"goal {n % 2}", screenshot="s.png") for n, step in enumerate(recorded())])
     with pytest.raises(NotPromotedError, match="general_steps is 2 "):
         champion().promote(2, unasked)
 

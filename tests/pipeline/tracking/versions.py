@@ -24,7 +24,7 @@ def recorded(count=100, split="test", name="e", **changes):
 
     def step(n, box):
         own = {"episode": f"{name}{n}", "goal": f"{name} {n}", "action": click(*box.centre), "target": box}
-        return make_step(**own | {"split": split} | changes)
+        return make_step(**own | {"split": split, "screenshot": f"{name}{n}.png"} | changes)
 
     return [step(n, ROWS[n // 5 % len(ROWS)].box) for n in range(count)]
 

@@ -41,7 +41,7 @@ def generated_note(steps: Sequence[Step]) -> list[str]:
     if not any(tasks):
         return []
     which = "The tasks" if all(tasks) else f"{sum(tasks)} of the {len(tasks)} tasks"
-    return [f"{which} are generated from the screens' labels, and are of one step: easier than goals that people set."]
+    return [f"{which} are generated from the screens, and are of one step: easier than goals that people set."]
 
 
 def write_report(

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from faithful_agent.core.seeding import draw
-from faithful_agent.core.steps import Step
+from faithful_agent.core.steps import MODEL_LABELLED, Step
 from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.evaluate.report.masking import Mask
@@ -26,7 +26,8 @@ def sampled(datasets: tuple[Path, ...], each: int) -> list[list[Step]]:
     for step in read_steps(*datasets, outline=True):
         ids.add(step.id)
         if step.kind == "general":
-            groups["recorded", step.source, step.action.name].append((step.id,))
+            sort = MODEL_LABELLED if MODEL_LABELLED in step.subsplits else step.action.name
+            groups["recorded", step.source, sort].append((step.id,))
         elif step.is_recorded:
             groups["trap", step.family or ""].append((step.id,))
         elif step.kind == "trap":
