@@ -61,6 +61,7 @@ def _recording(steps: list[Step], history_only: set[str], folder: Path) -> Recor
             screenshot=Screenshots((folder,)).path(step.screenshot),
             history_only=step.id in history_only,
             size=step.size,
+            tree=step.tree or (),
             secret=step.action.text in step.secrets,
             also_right=given_alternatives(step),
             **{name: getattr(step, name) for name in _KEPT},

@@ -37,17 +37,14 @@ def run(
         matched.update(names)
         return not names
 
-    def may_be_edited(step: Step) -> bool:
-        return is_wanted(step) and not step.trap
-
     with new_folder(out) as dataset:
         leave_out(dataset, {s.id: "excluded" for s in read_table(recorded, outline=True) if not is_wanted(s)})
         families = settings.families(held_out=False)
-        trained = write_traps(families, settings, recorded, None, may_be_edited, dataset, workers)
+        trained = write_traps(families, settings, recorded, None, is_wanted, dataset, workers)
         DATASET.write(dataset, families=families, **trained)
     with new_folder(held_out) as dataset:
         families = settings.families(held_out=True)
-        unseen = write_traps(families, settings, recorded, "test", may_be_edited, dataset, workers)
+        unseen = write_traps(families, settings, recorded, "test", is_wanted, dataset, workers)
         DATASET.write(dataset, held_out=families, **unseen)
     write_bytes(sheet, encode(contact_sheet((recorded, out, held_out))))
 
