@@ -1,10 +1,11 @@
 """One MLflow parent run for each pipeline run, with a child for each stage that executes."""
 
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,14 @@ from faithful_agent.pipeline.tracking.backlog import Backlog, deliver_leftovers
 from faithful_agent.serving.connection import connect, patiently
 
 _LONGEST_PARAMETER = 6000
-# Without it, MLflow's pages open an experiment on its traces, and hide its runs behind a switch.
-_OF_TRAININGS = {"mlflow.experimentKind": "custom_model_development"}
+# MLflow's table of runs shows no metric or tag until each is picked, or a saved view is. This tag is how it saves one.
+_VIEW = "mlflow.sharedViewState.scores"
+_COLUMNS = {
+    "attributes": ("Dataset",),
+    "metrics": ("trap_sr", "general_sr", "control_sr", "over_abstention"),
+    "params": ("rft.preset", "rft.steps"),
+    "tags": ("verdict", "version"),
+}
 
 
 @dataclass(frozen=True)
@@ -129,13 +136,18 @@ def _address(experiment_id: str, run_id: str) -> str:
 def _experiment(client: mlflow.MlflowClient, name: str) -> str:
     if not client.get_experiment_by_name(name):
         try:
-            client.create_experiment(name, tags=_OF_TRAININGS)
+            client.create_experiment(name)
         except mlflow.MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another workspace was quicker
                 raise
     experiment: Any = client.get_experiment_by_name(name)
     if experiment.lifecycle_stage == "deleted":
         raise InputError(f"the MLflow experiment {name!r} is deleted; restore it, or set another runtime.experiment")
+    if _VIEW not in experiment.tags:
+        state = {"selectedColumns": [f"{kind}.`{column}`" for kind, columns in _COLUMNS.items() for column in columns]}
+        view = {"name": "Scores", "createdAt": experiment.creation_time or 0, "state": json.dumps(state)}
+        with suppress(mlflow.MlflowException):  # a server may keep such tags to itself
+            client.set_experiment_tag(experiment.experiment_id, _VIEW, json.dumps(view))
     return str(experiment.experiment_id)
 
 
