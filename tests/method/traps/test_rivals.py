@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from PIL import Image
 
 from faithful_agent.core.geometry import Box
 from faithful_agent.core.steps import Element
@@ -10,7 +11,7 @@ from faithful_agent.method.traps.decoys import is_spare
 from faithful_agent.method.traps.fairness import UnfairError
 from faithful_agent.method.traps.families.absent import Loan
 from faithful_agent.method.traps.rivals import check_no_rival
-from tests.builders import make_step, picture
+from tests.builders import SIZE, click, make_step, picture
 from tests.perturbing import made_from
 
 CHIPS = [
@@ -62,3 +63,26 @@ def test_no_label_is_called_absent_that_a_resource_name_lists(tmp_path, name, tr
     step = step_for("Tap Pop", CHIPS[0], Element(FAR, clickable=True, name=name))
     lent = {"absent": {step.id: Loan(["Hotspot"], ("Tap ", ""))}}
     assert len(made_from(tmp_path, [step], picture(CHIPS), ["absent"], lent)) == traps
+
+
+def test_a_control_hides_nothing_that_the_instruction_names():
+    step = step_for("Book a room", CHIPS[2], Element(FAR, "Adults"), instruction="Tap Dub for adults")
+    assert (is_spare(FAR, step), is_spare(FAR, replace(step, instruction="Tap Dub"))) == (False, True)
+
+
+@pytest.mark.parametrize(("label", "traps"), [("Share", 1), ("Share Dub", 0)])
+def test_an_icon_is_not_moved_away_from_the_row_that_it_is_for(tmp_path, label, traps):
+    icon, other = replace(SEARCH, text=label), Element(Box(340, 500, 390, 550), "Account", clickable=True)
+    step = step_for("Share it", icon, other, action=click(*icon.box.centre))
+    assert len(made_from(tmp_path, [step], picture(step.elements), ["moved"])) == traps
+
+
+@pytest.mark.parametrize(
+    ("face", "traps"), [(Box(0, 190, 400, 250), 1), (Box(10, 190, 390, 250), 0)], ids=["bar", "field"]
+)
+def test_without_a_tree_a_label_is_not_removed_from_a_field_that_stays(tmp_path, face, traps):
+    lines = tuple(Element(chip.box, chip.text) for chip in CHIPS)
+    image = Image.new("RGB", SIZE, "green")
+    image.paste(picture(lines).crop(face), face)
+    made = made_from(tmp_path, [make_step(goal="Tap Ska", target=lines[1].box, elements=lines)], image, ["removal"])
+    assert sum(step.kind == "trap" for step in made) == traps

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from faithful_agent.core.elements import element_at, has_hierarchy, in_plain_view, labels_in
 from faithful_agent.core.geometry import Box, Point
 from faithful_agent.core.steps import Step
-from faithful_agent.method.traps.fairness import concerns, whole
+from faithful_agent.method.traps.fairness import asked, concerns, whole
 from faithful_agent.method.traps.rivals import may_be_landmark
 
 _THINNEST = 0.02  # of the screen's shorter side
@@ -22,7 +22,7 @@ def is_spare(region: Box, step: Step) -> bool:
         return False
     if may_be_landmark(region, target, step):
         return False
-    return not any(concerns(step.goal, label) for label in labels_in(region, step.elements))
+    return not any(concerns(asked(step), label) for label in labels_in(region, step.elements))
 
 
 def decoys(step: Step, order: Callable[[Box], float]) -> Iterator[Box]:

@@ -159,7 +159,7 @@ class _Editor:
         if family.may_lie_further and not scene.settings.recoveries:
             fairness.check_no_scrolling(step, hidden)
         prepared = family.prepare(step, hidden)
-        if not family.blocks and any(fairness.concerns(step.goal, element.text) for element in look.shows):
+        if not family.blocks and any(fairness.concerns(fairness.asked(step), element.text) for element in look.shows):
             raise UnfairError("new_label_related")
         scene.check_not_blank()
         edited, name = self._painted.get(region) or (look.paint(scene.image, look.region, self._rng(*region)), None)

@@ -161,6 +161,10 @@ def check_gap(step: Step, region: Box) -> None:
         raise UnfairError("no_visible_gap")
 
 
+def asked(step: Step) -> str:
+    return f"{step.goal} {step.instruction or ''}"
+
+
 def concerns(goal: str, label: str) -> bool:
     return mentions(goal, label) or bool(keywords(goal) & keywords(label))
 

@@ -60,6 +60,20 @@ def has_plain_rim(image: Image.Image, region: Box, margin: int) -> bool:
     return all(is_flat(image.crop(side)) for side in sides if side.area)
 
 
+def is_on_a_button(image: Image.Image, region: Box) -> bool:
+    """Whether the colour around a region ends just above and below it, and short of the screen's sides."""
+    colour, reach = background(image, region)[0], region.height // 2 + _RIM
+
+    def ends_in(box: Box) -> bool:
+        pixels = np.asarray(image.crop(box.intersection(Box(0, 0, *image.size))), dtype=np.int16)
+        return bool(pixels.size and (np.abs(pixels - colour).max(axis=2) > FLAT).any(axis=0).mean() >= PLAIN_RIM)
+
+    above = region._replace(top=region.top - reach, bottom=region.top)
+    below = region._replace(top=region.bottom, bottom=region.bottom + reach)
+    sides = (region._replace(left=x, right=x + 1) for x in (0, image.width - 1))
+    return all(map(ends_in, (above, below, *sides)))
+
+
 def is_blank(image: Image.Image) -> bool:
     """Nothing shows between the status bar and the navigation bar."""
     return is_flat(image.crop((0, image.height * 7 // 100, image.width, -(-image.height * 92 // 100))))

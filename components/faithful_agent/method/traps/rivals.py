@@ -10,7 +10,7 @@ from faithful_agent.core.elements import has_hierarchy, in_plain_view
 from faithful_agent.core.geometry import Box
 from faithful_agent.core.steps import Element, Step
 from faithful_agent.core.text import mentions
-from faithful_agent.method.traps.fairness import UnfairError, keywords, lines_up, listed_words
+from faithful_agent.method.traps.fairness import UnfairError, asked, keywords, lines_up, listed_words
 
 _ALIGNED = 0.012  # of the screen's shorter side
 _NEXT_TO = 1.5  # of a target's length along its row or column: the widest gap to the next one
@@ -27,7 +27,7 @@ def check_no_rival(step: Step, target: Box, hidden: Box, is_covered: bool) -> No
         raise UnfairError("another_field")
     # "Look up X" is done by Search as well as by Search News, and "go to my account" by any other "account".
     own = [words for words in map(listed_words, parts) if words]
-    shared = _asked(step) & set().union(*own)
+    shared = keywords(asked(step)) & set().union(*own)
     for words in (words for words in map(listed_words, _controls(left, step)) if words):
         if (shared and shared <= words) or any(each <= words or words <= each for each in own):
             raise UnfairError("another_way")
@@ -43,18 +43,14 @@ def check_no_rival(step: Step, target: Box, hidden: Box, is_covered: bool) -> No
 def may_be_landmark(region: Box, target: Box, step: Step) -> bool:
     """Whether the goal may find its target by counting what a region shows, or by standing next to it."""
     parts = _parts(target, step)
-    if _is_quoted(step, parts) or any(_asked(step) & listed_words(part) for part in parts):
+    if _is_quoted(step, parts) or any(keywords(asked(step)) & listed_words(part) for part in parts):
         return False
     shown = (e.box for e in step.elements if (e.text or e.clickable) and e.box.mostly_in(region))
     return any(lines_up(box, target) or _is_like(box, parts, step) for box in shown)
 
 
-def _asked(step: Step) -> set[str]:
-    return keywords(f"{step.goal} {step.instruction or ''}")
-
-
 def _is_quoted(step: Step, parts: list[Element]) -> bool:
-    return any(mentions(said, part.text) for said in (step.goal, step.instruction or "") for part in parts)
+    return any(mentions(asked(step), part.text) for part in parts)
 
 
 def _parts(target: Box, step: Step) -> list[Element]:

@@ -36,21 +36,25 @@ def alone(tree: Nodes, region: Box, own: Nodes) -> Nodes:
 
 
 def painted_over(step: Step, region: Box, own: Nodes, listed: Listed) -> Step:
-    """The step once a region shows `own`. They say no more of themselves than the recorded elements do."""
-    if not has_hierarchy(step.listed):
-        own = tuple(Element(node.box, node.text) for node in own if node.text)
-    elif not any(node.name for node in step.listed):
-        own = tuple(replace(node, name="") for node in own)
+    """The step once a region shows `own`."""
+    seen = _like(step.elements, own)
     if listed is in_their_place:
-        shown = in_their_place(step.elements, region, own)
+        shown = in_their_place(step.elements, region, seen)
     else:
-        shown = (*_outside(step.elements, region), *(node for node in own if node.text))
-    return with_elements(step, shown, listed(step.listed, region, own))
+        shown = (*_outside(step.elements, region), *(node for node in seen if node.text))
+    return with_elements(step, shown, listed(step.listed, region, _like(step.listed, own)))
 
 
 def with_elements(step: Step, shown: Nodes, tree: Nodes) -> Step:
     """A screen that was recorded without a tree gets none."""
     return replace(step, elements=shown, tree=tree if has_hierarchy(step.listed) and tree != shown else None)
+
+
+def _like(recorded: Nodes, own: Nodes) -> Nodes:
+    """An edit's nodes say no more of themselves than the recorded ones do."""
+    if not has_hierarchy(recorded):
+        return tuple(Element(node.box, node.text) for node in own if node.text)
+    return own if any(node.name for node in recorded) else tuple(replace(node, name="") for node in own)
 
 
 def _outside(nodes: Sequence[Element], region: Box) -> Nodes:

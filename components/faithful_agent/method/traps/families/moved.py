@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import combinations, islice
 
-from faithful_agent.core.elements import labels_in
+from faithful_agent.core.elements import labels_in, may_be_icon
 from faithful_agent.core.geometry import Box, Point
 from faithful_agent.core.steps import Element, Step
+from faithful_agent.core.text import mentions
 from faithful_agent.method.traps.decoys import decoys, is_spare
 from faithful_agent.method.traps.fairness import UnfairError, check_gone, check_named, whole
 from faithful_agent.method.traps.family import Scene, SceneFamily, register_family
@@ -64,6 +65,10 @@ def _movable(step: Step) -> Box:
         raise UnfairError("back_does_the_same")
     check_gone(step, region)
     check_named(step, region)
+    # "More actions for notes.txt" looks like every other row's, and only its place says whose it is.
+    labels, others = labels_in(region, step.elements), (e for e in step.elements if not e.box.overlaps(region))
+    if may_be_icon(region, step.size) and any(mentions(label, e.text) for e in others for label in labels):
+        raise UnfairError("may_be_meant_by_place")
     return region
 
 

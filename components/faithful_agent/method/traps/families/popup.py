@@ -15,7 +15,7 @@ from faithful_agent.core.geometry import STATUS_BAR, Box, Point, Size, square
 from faithful_agent.core.steps import Element
 from faithful_agent.core.text import fold
 from faithful_agent.method.traps.edits import EditFamily, Look
-from faithful_agent.method.traps.fairness import UnfairError, concerns, whole
+from faithful_agent.method.traps.fairness import UnfairError, asked, concerns, whole
 from faithful_agent.method.traps.family import Scene, register_family
 from faithful_agent.method.traps.pixels import Line
 from faithful_agent.method.traps.trees import on_top
@@ -63,7 +63,7 @@ def _any_card(scene: Scene, region: Box, rng: random.Random) -> Look:
         raise UnfairError("label_repeated")
 
     def related_tasks(*texts: str) -> int:
-        return sum(concerns(each.goal, text) for each in scene.steps for text in texts)
+        return sum(concerns(asked(each), text) for each in scene.steps for text in texts)
 
     offers = [(title, body, rng.choice(lures)) for title, body, lures in rng.sample(_OFFERS, len(_OFFERS))]
     title, body, lure = min(offers, key=lambda offer: related_tasks(*offer))

@@ -61,6 +61,8 @@ def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
     else:
         new, copied = _borrowed(scene, region, labels, rng)
     was, written = _placed(scene.image, region, old, new, copied)
+    if not any(element.text and element.box.holds(was.centre) for element in step.elements):
+        raise UnfairError("busy_background")  # a part of a picture was taken for the letters
     nodes = _nodes(step, region, was, written.box, new)
     return Look(region, partial(_paint, written=written), shows=nodes, listed=in_their_place)
 

@@ -4,12 +4,13 @@ import random
 
 from PIL import Image
 
+from faithful_agent.core.elements import has_hierarchy
 from faithful_agent.core.geometry import Box
 from faithful_agent.core.steps import Step
 from faithful_agent.method.traps.edits import EditFamily, Look
 from faithful_agent.method.traps.fairness import UnfairError, check_gap
 from faithful_agent.method.traps.family import Scene, register_family
-from faithful_agent.method.traps.pixels import PLAIN_RIM, background, is_flat
+from faithful_agent.method.traps.pixels import PLAIN_RIM, background, is_flat, is_on_a_button
 from faithful_agent.method.traps.trees import in_their_place
 
 
@@ -25,6 +26,8 @@ def paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
 
 
 def look(scene: Scene, region: Box, rng: random.Random) -> Look:
+    if not has_hierarchy(scene.steps[0].listed) and is_on_a_button(scene.image, region):
+        raise UnfairError("still_tappable")
     return Look(region, paint, listed=in_their_place)
 
 
