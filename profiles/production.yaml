@@ -9,7 +9,7 @@ ingest:
   sources:
     - {path: "s3://episodes/logs"}
 perturb:
-  rates: {goal_shift: 0.55, dead_end: 0, relabel: 0.25, dialog: 0.1, moved: 0.25, error_page: 0.1}
+  rates: {goal_shift: 0.55, dead_end: 0, popup: 0.15, below: 1, relabel: 0.25, dialog: 0.1, moved: 0.25, error_page: 0.1}
   control_rate: 0.6
 sft:
   epochs: 1
