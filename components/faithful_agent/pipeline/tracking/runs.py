@@ -24,7 +24,6 @@ _LONGEST_PARAMETER = 6000
 # MLflow's table of runs shows no metric or tag until each is picked, or a saved view is. This tag is how it saves one.
 _VIEW = "mlflow.sharedViewState.scores"
 _COLUMNS = {
-    "attributes": ("Dataset",),
     "metrics": ("trap_sr", "general_sr", "control_sr", "over_abstention"),
     "params": ("rft.preset", "rft.steps"),
     "tags": ("verdict", "version"),
