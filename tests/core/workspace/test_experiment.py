@@ -18,6 +18,7 @@ from tests.builders import ROOT, log_line, write_log
 MAIN = "from faithful_agent.cli.main import main; main()"
 
 
+@pytest.mark.slow
 def test_a_copy_finds_what_git_does_not_track_and_keeps_its_saves_in_the_workspace(tmp_path, monkeypatch):
     home, copy = tmp_path / "home", tmp_path / "home/.dvc/tmp/exps/standalone/tmp1"
     for folder in (copy / ".dvc", home / "base"):

@@ -1,5 +1,7 @@
 """Logging through outages and kills, into a real database."""
 
+import shutil
+
 import mlflow
 import pytest
 import requests
@@ -18,8 +20,8 @@ class Down:
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tracking")
+def client(tmp_path_factory, empty_mlflow):
+    shutil.copy(empty_mlflow, folder := tmp_path_factory.mktemp("tracking"))
     client = mlflow.MlflowClient(f"sqlite:///{folder / 'mlflow.db'}")
     client.experiment = client.create_experiment("test", (folder / "artifacts").as_uri())
     return client

@@ -42,10 +42,11 @@ def use(folder, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
+def workspace(tmp_path_factory, empty_mlflow):
     """Versions 1 to 3 passed the gate, and 4 did not."""
     with pytest.MonkeyPatch.context() as monkeypatch:
-        client = use(folder := tmp_path_factory.mktemp("registry"), monkeypatch)
+        shutil.copy(empty_mlflow, folder := tmp_path_factory.mktemp("registry"))
+        client = use(folder, monkeypatch)
         store(recorded())
         client.create_registered_model(NAME)
         run = judged()

@@ -1,16 +1,18 @@
 """What a verdict tells besides its checks."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
 
 from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.store.files import write_bytes
 from faithful_agent.core.workspace import paths
 from faithful_agent.evaluate.omissions import omissions
 from faithful_agent.evaluate.report.summary import ending_page, verdict_notes
 from faithful_agent.pipeline.tracking.lineage import count_tries, record_try
-from faithful_agent.pipeline.tracking.runs import stage_run
+from faithful_agent.pipeline.tracking.runs import Recipe, stage_run
 from tests.agents import results_of
 from tests.pipeline.tracking.versions import agent, recorded, store
 
@@ -22,7 +24,9 @@ def workspace(tmp_path, monkeypatch):
     paths.PARAMS.write_text("")
 
 
-def test_tries_add_up_over_test_sets_that_overlap():
+def test_tries_add_up_over_test_sets_that_overlap(empty_mlflow, tmp_path):
+    shutil.copy(empty_mlflow, tmp_path)
+
     def tried(weights, steps, stage="register", count=count_tries):
         with stage_run(stage, {}, Runtime()) as run:
             return count(run, weights, steps)
@@ -35,6 +39,18 @@ def test_tries_add_up_over_test_sets_that_overlap():
     assert tried("other logs", recorded(name="n")) == 1
     tried("the first release's", [], count=lambda run, weights, steps: run.tag(weights=weights, test_set="a hash"))
     assert tried("other logs", recorded(name="n")) == 2
+
+
+def test_settings_that_change_between_the_stages_of_one_run_get_a_row_of_their_own(empty_mlflow, tmp_path):
+    def parent(rate):
+        with stage_run("rft", {}, Runtime(), Recipe(settings={"rft": {"learning_rate": rate}})) as run:
+            return run.parent_id, run.client.get_run(run.parent_id).data.params
+
+    shutil.copy(empty_mlflow, tmp_path)
+    write_bytes(paths.RUN_ID, b"one run")
+    first, again, changed = map(parent, (0.1, 0.1, 0.2))
+    assert first == again != changed
+    assert changed[1] == {"rft.learning_rate": "0.2"}
 
 
 def test_exclusions_from_the_test_split_and_families_that_are_not_gated_are_named():
