@@ -161,7 +161,7 @@ def test_figures_of_earlier_releases_are_still_judged(client, lacking):
 def test_an_earlier_releases_version_is_judged_by_action_from_its_stored_answers(client):
     store(with_actions(recorded(), TYPE, TYPE, TYPE, TYPE))
     version = add_version(client, run := judged(agent(general=4), lacking=["actions"]))
-    given = keyed(list(read_steps(*paths.TESTED)), scorer({1: agent(general=4)})([f"models:/{NAME}/1"])[0])
+    given = keyed(list(read_steps(*paths.TESTED)), scorer({1: agent(general=4)})([f"models:/{NAME}/1"])[0].answers)
     actions = {key: answer.action.to_json() for key, answer in given.items()}
     client.log_dict(run, {"format_version": 1, "actions": {"rft": actions}}, "answers.json")
     with pytest.raises(NotPromotedError, match=r"today's gate: action_sr/type is 0\.0%"):
