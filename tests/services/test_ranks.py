@@ -18,6 +18,7 @@ from faithful_agent.pipeline.runners.launcher import REPORT
 from tests.smoke import NAME, Workspace, eventually, free_port
 
 NODES = ("127.0.0.1", "127.0.0.2")
+ROUNDING = {"sft": 1e-3, "rft": 0.05}  # as shares of the weights, and of the little that two steps of RFT move them
 BY_SLURM = {"FAITHFUL_AGENT_RUNNER": "slurm"}
 
 
@@ -34,21 +35,15 @@ class Trained(Workspace):
         stored = load_file(self.folder / paths.CHECKPOINTS[stage] / "adapter_model.safetensors")
         return numpy.concatenate([stored[name].ravel() for name in sorted(stored)])
 
-    def forget(self, *stages):
-        for stage in stages:
-            for folder in (paths.RESUME / stage, paths.CHECKPOINTS[stage]):
-                shutil.rmtree(self.folder / folder, ignore_errors=True)
+    def forget(self, stage):
+        for folder in (paths.RESUME / stage, paths.CHECKPOINTS[stage]):
+            shutil.rmtree(self.folder / folder)
 
     def check_trained_by_two(self, stage):
         """To the weights of one process, and with each step once on the curve of its latest run in MLflow."""
         assert self.read(next((self.folder / paths.RESUME / stage).glob("*/inputs.json")))["processes"] == 2
-        print(
-            "DIFF",
-            stage,
-            numpy.linalg.norm(self.weights(stage) - self.alone[stage]),
-            numpy.linalg.norm(self.alone[stage]),
-            numpy.linalg.norm(self.alone["rft"] - self.alone["sft"]),
-        )
+        change = numpy.linalg.norm(self.alone[stage] - (self.alone["sft"] if stage == "rft" else 0))
+        assert numpy.linalg.norm(self.weights(stage) - self.alone[stage]) < ROUNDING[stage] * change
         experiment = self.client.get_experiment_by_name(NAME).experiment_id
         latest = self.client.search_runs([experiment], f"tags.stage = '{stage}'")[0].info.run_id
         steps = self.read(paths.PLOTS / f"{stage}.json")["steps"]
@@ -61,8 +56,12 @@ def workspace(tmp_path_factory):
 
 
 def test_slurm_trains_on_two_nodes_past_a_preemption(workspace, cluster):
-    workspace.forget("sft", "rft")
     workspace.configure(runtime={"deepspeed": {"zero": 2}, "slurm": ["--nodes=2"]})
+    workspace.forget("rft")  # first, from the very same SFT weights, since their rounding could tip a rollout's draw
+    workspace.run(NAME, "stage", "rft", **cluster.variables, **BY_SLURM)
+    workspace.check_trained_by_two("rft")
+
+    workspace.forget("sft")
     stage = workspace.start(NAME, "stage", "sft", **cluster.variables, **BY_SLURM)
     output = workspace.folder / paths.JOBS / "sft/slurm.log"
     eventually(lambda: stage.poll() is not None or (output.exists() and REPORT in output.read_text()), pause=0.05)
@@ -71,9 +70,6 @@ def test_slurm_trains_on_two_nodes_past_a_preemption(workspace, cluster):
     assert stage.returncode == 0, said
     assert all(words in said for words in ("was preempted", "sft resumes after step")), said
     workspace.check_trained_by_two("sft")
-
-    workspace.run(NAME, "stage", "rft", **cluster.variables, **BY_SLURM)
-    workspace.check_trained_by_two("rft")
 
 
 def test_without_deepspeed_a_job_has_one_task(workspace, cluster):
@@ -139,5 +135,6 @@ def test_two_nodes_over_ssh_stop_on_a_signal_and_resume(workspace, ssh):
     said = stage.communicate()[1]
     assert (stage.returncode, "sft stopped after step" in said) == (143, True), said
 
+    workspace.configure(runtime={"deepspeed": deepspeed})
     assert "sft resumes after step" in workspace.run(NAME, "stage", "sft", PDSH_SSH_ARGS_APPEND=options).stderr
     workspace.check_trained_by_two("sft")

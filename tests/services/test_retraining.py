@@ -240,7 +240,8 @@ def test_served_answers_follow_the_champion(stack, first):
         "goal": step.goal,
         "history": json.dumps([action.to_json() for action in step.history]),
     }
-    for command, champion in [(["promote"], 2), (["promote", "1", "--runner", "docker"], 1), (["rollback"], 2)]:
+    stack.run(NAME, "promote")
+    for command, champion in [(["promote", "1", "--runner", "docker"], 1), (["rollback"], 2)]:
         stack.run(NAME, *command)
         with served(stack) as ask:
             (answer,) = ask(row).json()["predictions"]

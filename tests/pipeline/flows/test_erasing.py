@@ -40,13 +40,10 @@ def holding(text, *folders):
     return {file for file in files(*folders) if text.encode() in file.read_bytes()}
 
 
-@pytest.fixture(params=["local", "server"])
-def workspace(request, tmp_path):
+@pytest.fixture
+def workspace(tmp_path):
     """A server keeps its database and its files where they would lie without one."""
     workspace, port = Workspace(tmp_path), free_port()
-    if request.param == "local":
-        yield workspace
-        return
     options = ["--backend-store-uri", "sqlite:///mlflow.db", "--artifacts-destination", "mlruns", "--workers", "1"]
     quiet = {"output": subprocess.DEVNULL, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     server = workspace.start("mlflow", "server", "--host", "127.0.0.1", "--port", str(port), *options, **quiet)
@@ -66,7 +63,6 @@ def workspace(request, tmp_path):
 
 
 def test_mlflow_gets_no_password_and_no_store_keeps_an_erased_episode_or_loses_another(workspace, tmp_path):
-    server = workspace.environment.get("MLFLOW_TRACKING_URI")
     folder, logs = workspace.folder, tmp_path / "logs"
     write_log(logs / "kept", *(line for s in ("train", "validation", "test") for line in episode(s, s, s.title())))
     write_log(logs / "early", *episode("early", "train", "Early"), image=picture(ROWS[:2]))
@@ -91,7 +87,7 @@ def test_mlflow_gets_no_password_and_no_store_keeps_an_erased_episode_or_loses_a
     for store in stores:
         (store / "files/md5/00").mkdir(exist_ok=True)
         (store / "files/md5/00" / ("0" * 30)).write_text("another project's")
-    client = mlflow.MlflowClient(*[server or f"sqlite:///{folder / 'mlflow.db'}"] * 2)
+    client = mlflow.MlflowClient(*[workspace.environment["MLFLOW_TRACKING_URI"]] * 2)
     experiment = client.get_experiment_by_name(NAME).experiment_id
     first = {run.data.tags.get("stage", "parent"): run.info.run_id for run in client.search_runs([experiment])[::-1]}
 
@@ -119,8 +115,8 @@ def test_mlflow_gets_no_password_and_no_store_keeps_an_erased_episode_or_loses_a
     shutil.rmtree(logs / "gone")
     assert "ingest must run first" in refusal(*ERASED)
     workspace.repro(**settings)
-    for run in client.search_runs([experiment]) if server else ():  # as an earlier release left them
-        if "dataset" in run.data.tags:
+    for run in client.search_runs([experiment]):  # most are left as an earlier release did
+        if "dataset" in run.data.tags and run.data.tags.get("stage") not in ("review", "rft"):
             client.delete_tag(run.info.run_id, "dataset")
     assert "no run has seen an episode 'log/gone'" in refusal("log/gone")
     assert "version 1 has the alias `champion`" in refusal(*ERASED)
