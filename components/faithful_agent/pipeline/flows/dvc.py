@@ -17,7 +17,7 @@ from faithful_agent.core.outages import wait_out
 from faithful_agent.pipeline.runners import choice
 from faithful_agent.pipeline.runners.process import Log, run_process
 
-_HINTS = ("To track the changes", "To enable auto staging", "Use `dvc push`", "\tgit ", "\tdvc ")
+_HINTS = ("To track the changes", "To enable auto staging", "To apply the", "Use `dvc push`", "\tgit ", "\tdvc ")
 # DVC tells a stage's exit code and the cause of a failed transfer only in words, also in its API's exceptions.
 _BAD_INPUT = re.compile(r"exited with 2$", re.MULTILINE)
 _OUTAGE = re.compile(r"connect|time(d )?out|unavailable|internal ?(server )?error|bad gateway", re.IGNORECASE)
