@@ -19,7 +19,7 @@ def describe(
 
     `origin` holds the tags of the run that registers it.
     """
-    ours, counts = metrics["rft"], Counter((step.kind, step.split) for step in steps)
+    ours, counts = metrics["rft"], Counter[tuple[str, str]]((step.kind, step.split) for step in steps)
     lead = ", ".join(f"{METRICS[name]} {percent(ours[name])}" for name in ("trap_sr", "general_sr"))
     scores = [
         f"- {METRICS[name]}: **{percent(ours[name])}** "
