@@ -25,7 +25,8 @@ _IGNORED = {
         *("settings.params", "settings.runtime", "workspace.locks", "workspace.paths"),
     )
 }
-_TEMPLATES = {f"{_PACKAGE}.evaluate.report.pages": "templates"}  # a folder beside the module, which it reads
+# A folder beside the module, which it reads.
+_TEMPLATES = {f"{_PACKAGE}.evaluate.report.pages": "templates", f"{_PACKAGE}.data.web.page": "scripts"}
 # Import name -> the distributions whose upgrade could change a result.
 _LIBRARIES = {
     "PIL": ("pillow",),
