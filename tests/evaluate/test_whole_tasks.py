@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from faithful_agent.core.actions import BACK, HOME, WAIT, Action
+from faithful_agent.core.actions import BACK, HOME, WAIT, Action, ParsedAnswer
 from faithful_agent.core.environment import seed_of
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.settings.params import validate_params
@@ -84,6 +84,18 @@ def test_the_elements_are_those_that_a_phone_would_list(trap, is_listed):
     met = []
     driven(scripted(lambda seen: met.append(seen) or BACK), 1, traps=[trap])
     assert (ROWS[int(met[0].goal[-1])] in met[0].elements) == is_listed
+
+
+def test_without_elements_a_trap_covers_what_is_drawn_at_the_tap_and_never_a_blank():
+    class Bare(Rows):
+        def observe(self):
+            return replace(super().observe(), elements=())
+
+    def tapping(x, y):
+        return lambda questions, title: [ParsedAnswer("", "", click(x, y))] * len(questions)
+
+    traps = [{each["trap"] for each in driven(tapping(*at), 1, Bare)} for at in ((60, 205), (200, 600))]
+    assert traps == [{"none", "occlusion"}, {"none"}]
 
 
 def test_a_task_that_the_environment_loses_counts_in_no_rate_or_comparison():

@@ -1,11 +1,15 @@
 import pytest
 
 from faithful_agent.core.actions import BACK, ParsedAnswer
-from faithful_agent.core.settings.params import Params
-from faithful_agent.core.store.predictions import Predictions, write_predictions
+from faithful_agent.core.settings.params import Params, validate_params
+from faithful_agent.core.store.predictions import Predictions, read_predictions, write_predictions
 from faithful_agent.core.workspace import paths
+from faithful_agent.engine.checkpoint import save_checkpoint
 from faithful_agent.pipeline.stages import predict as stage
-from tests.builders import UNTRACKED, make_step
+from faithful_agent.serving.rescore import rescore
+from tests.builders import UNTRACKED, ingest, make_step
+from tests.colours import small_policy
+from tests.worlds import Rows, registered
 
 INPUTS = [
     paths.CHECKPOINTS["rft"] / "weights",
@@ -47,3 +51,17 @@ def test_a_base_model_that_writes_no_action_is_found_out_on_a_sample(action, ask
     assert list(answers) == [step.id for step in steps]
     assert (len(seen), sum(not answer.failure for answer in answers.values())) == (asked, asked)
     assert len({step.screenshot for step in seen[:24]}) == 8
+
+
+@pytest.mark.slow
+def test_predict_and_promotion_drive_the_same_whole_tasks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_checkpoint(model := tmp_path / "model", small_policy(max_answer_tokens=2))
+    with registered() as name:
+        ingest(paths.RECORDED, {"type": name, "train_episodes": 0, "validation_episodes": 0, "test_episodes": 1})
+        params = validate_params({"ingest": {"sources": [name]}, "predict": {"whole_tasks": 2}})
+        stage.run(model, params.predict, params.whole_tasks(2), params.runtime, (paths.RECORDED,), paths.ANSWERS["sft"])
+        (scored,) = rescore([str(model)], params, (paths.RECORDED,))
+    tasks = read_predictions(paths.ANSWERS["sft"]).tasks
+    assert [(task["task"], task["guarded"]["completed"]) for task in tasks] == [(each, False) for each in Rows.tasks]
+    assert [(task["seed"], task["answers"]) for task in scored["tasks"]] == [(t["seed"], t["answers"]) for t in tasks]

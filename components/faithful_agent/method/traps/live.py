@@ -24,6 +24,7 @@ from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import name_in
 from faithful_agent.method.traps.family import Scene
 from faithful_agent.method.traps.making import make_traps
+from faithful_agent.method.traps.pixels import is_flat
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,10 @@ class LiveTrap:
 def spring(seen: Question, tap: Action, settings: Perturb, families: Sequence[str] = ()) -> LiveTrap | None:
     """A trap on what this action taps, by the first family that can make a fair one. `settings` has rates of 1."""
     origin, content = step_of(seen, tap), playing.content_of(seen)
-    if not origin.target or (origin.target_guessed and has_hierarchy(seen.elements)):
+    if not origin.target:
         return None
+    if origin.target_guessed and (has_hierarchy(seen.elements) or is_flat(seen.image().crop(origin.target))):
+        return None  # the tap hits nothing
     order = families or sorted(settings.families(held_out=False), key=partial(draw, "live", seen.goal, seen.screenshot))
     with TemporaryDirectory(prefix="faithful-agent-trap-") as scratch:
         folder = Path(scratch)
