@@ -226,12 +226,12 @@ def test_more_measures_train_nothing_and_another_protocol_runs_no_model(workspac
     predictions = {f"predict@{model}" for model in paths.ANSWERS}
     assert workspace.repro(**more) == {"perturb", "review", *predictions, "evaluate", "register"}
     rft = workspace.read(paths.METRICS)["rft"]
-    assert (list(rft["held_out"]), rft["whole_tasks"]["tasks"], "trap_sr" in rft["floors"]["blank"]) == (
+    assert (list(rft["held_out"]), rft["whole_tasks"]["trained"]["tasks"], "trap_sr" in rft["floors"]["blank"]) == (
         ["dialog"],
         2,
         True,
     )
-    assert rft["whole_tasks_guarded"]["tasks"] == 2
+    assert rft["whole_tasks_guarded"]["trained"]["tasks"] == 2
     assert workspace.repro(**more, evaluate={"protocol": "aitw"}) == {"evaluate", "register"}
 
 

@@ -56,7 +56,7 @@ def visit():
 def datasets(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     lines = [
-        log_line(episode=MARKUP + split, goal=MARKUP + split, split=split, subsplits=[MARKUP])
+        log_line(episode=MARKUP + split, goal=MARKUP + split, split=split, subsplits=[MARKUP], instruction="Wi-Fi")
         for split in ("test", "train")
     ]
     lines += [log_line(episode="failed", outcome="failure"), log_line(episode="bare", elements=None, goal="Go")]
