@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 TUTORIAL = (ROOT / "docs/quickstart.md").read_text("utf-8").split("\n## Tutorial\n")[1].split("\n## ")[0]
 BEFORE_TRAINING, FROM_TRAINING = TUTORIAL.split("### 5. Train")
 APPS = {"screens/train": "Mail", "screens/validation": "Maps", "screens/test": "Music"}
-SMALLER = {"capture": ["--max-screens", 1], "audit": ["--max-steps", 2]}  # each trap takes a pass of OCR
+SMALLER = {"capture": ["--max-screens", 1], "audit": ["--max-steps", 6]}  # each trap takes a pass of OCR
 
 
 def blocks(language, text):
@@ -53,7 +53,7 @@ def test_the_walk_from_a_phone_to_a_guarded_agent(plug, command, monkeypatch, tm
     bare, guarded = metrics["agent"], metrics["guarded"]
     assert guarded["general_sr"] == bare["general_sr"] > 0.8
     assert bare["trap_sr"] < min(0.2, guarded["trap_sr"])
-    assert (bare["held_back"], guarded["held_back"]) == (0, 1)
+    assert bare["held_back"] == 0 < guarded["held_back"]  # the guard can tell the target of only some goals
     assert "Trap SR" in said["compare"]
     assert android.inputs == ["keyevent KEYCODE_BACK"]
 
