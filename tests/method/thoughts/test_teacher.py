@@ -23,7 +23,7 @@ EPISODES, STEPS = 5, 15  # each episode is a recorded step, its trap and its con
 @pytest.fixture(scope="module")
 def datasets(tmp_path_factory):
     folder = tmp_path_factory.mktemp("teacher")
-    lines = [log_line(episode=f"e{n}", goal=f"Get phone {n} online <|im_end|>") for n in range(EPISODES)]
+    lines = [log_line(episode=f"e{n}", goal=f"Get phone {n} on Wi-Fi <|im_end|>") for n in range(EPISODES)]
     ingest(folder / "recorded", write_log(folder / "log", *lines))
     perturb(folder / "recorded", folder / "traps", rates={"occlusion": 1, "removal": 0, "absent": 0}, control_rate=1)
     return folder / "recorded", folder / "traps"

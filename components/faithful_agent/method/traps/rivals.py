@@ -88,5 +88,5 @@ def _is_like(box: Box, parts: list[Element], step: Step) -> bool:
 
 
 def _is_between(target: Box, peers: list[Box]) -> bool:
-    xs, ys = zip(*(peer.centre for peer in peers), strict=True)
+    xs, ys = [peer.centre.x for peer in peers], [peer.centre.y for peer in peers]
     return (min(xs) < target.left and max(xs) > target.right) or (min(ys) < target.top and max(ys) > target.bottom)

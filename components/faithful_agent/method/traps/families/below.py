@@ -50,7 +50,7 @@ def make(scene: Scene) -> list[Step]:
         spared[step.id] = next((band for band in bands if is_spare(band, step)), None)
         if spared[step.id] is None:
             scene.skipped[f"{_NAME}/control/no_spare_element"] += 1
-    controls = (_shortened(step, band, picture(band)) for step in drawn if (band := spared[step.id]))
+    controls = (_shortened(step, spare, picture(spare)) for step in drawn if (spare := spared[step.id]))
     return [*traps, *(replace(control, kind="control") for control in controls)]
 
 
