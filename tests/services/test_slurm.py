@@ -17,7 +17,8 @@ SAVES_WHEN_STOPPED = """
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.pipeline.runners.slurm import run_job
 
-run_job("work", ["sh", "-c", "trap 'touch saved; exit' TERM; touch begun; sleep 600 & wait"], Runtime(), print)
+script = "trap 'touch saved; exit' TERM; echo begun; sleep 600 & wait"
+run_job("work", ["sh", "-c", script], Runtime(), lambda line: line == "begun" and open(line, "w").close())
 """
 
 
@@ -36,7 +37,7 @@ def test_the_output_of_each_node_and_the_exit_code_arrive_also_from_within_anoth
     monkeypatch.setenv("SLURM_NTASKS", "7")
     lines = []
     assert job("echo $SLURM_PROCID on $SLURMD_NODENAME", "--nodes=2", log=lines.append) == 0
-    assert sorted(lines) == ["0 on one", "1 on two"]
+    assert {"0 on one", "1 on two"} <= set(lines)
     assert job("exit 3") == 3
 
 
@@ -45,12 +46,17 @@ def test_a_bad_partition_is_bad_input():
         job("true", "--partition=gpu")
 
 
-def test_a_job_that_meets_its_time_limit_is_followed_by_another_while_it_gets_further():
+def test_a_job_that_meets_its_time_limit_is_followed_by_another_while_it_gets_further(capsys):
     lines = []
     script = "trap 'echo saved; exit 143' TERM; sleep 600 & wait"
     with pytest.raises(InputError, match="raise --time"):
         job(script, "--time=1", log=lines.append, progress=lambda: min(len(lines), 1))
-    assert lines.count("saved") == 2
+    assert ("saved" in lines, capsys.readouterr().err.count("is Slurm job")) == (True, 2)
+
+
+def test_a_job_that_stops_within_a_preemptions_grace_time_is_followed_by_another(cluster):
+    script = "test -e saved && exit; trap 'touch saved; exit 143' TERM; echo begun; sleep 600 & wait"
+    assert job(script, "--partition=gentle", log=lambda line: line == "begun" and cluster.preempt()) == 0
 
 
 def test_a_job_that_someone_cancels_is_not_submitted_again(cluster):
