@@ -23,7 +23,11 @@ EPISODES, STEPS = 5, 15  # each episode is a recorded step, its trap and its con
 @pytest.fixture(scope="module")
 def datasets(tmp_path_factory):
     folder = tmp_path_factory.mktemp("teacher")
-    lines = [log_line(episode=f"e{n}", goal=f"Get phone {n} on Wi-Fi <|im_end|>") for n in range(EPISODES)]
+    # A goal that does not name its target gets a trap only where no like neighbour could pass for it.
+    boxes = {"Wi-Fi": [20, 100, 380, 180], "Display": [60, 500, 340, 560]}
+    elements = [{"box": box, "text": text, "clickable": True} for text, box in boxes.items()]
+    goals = (f"Get phone {n} online <|im_end|>" for n in range(EPISODES))
+    lines = [log_line(episode=f"e{n}", goal=goal, elements=elements) for n, goal in enumerate(goals)]
     ingest(folder / "recorded", write_log(folder / "log", *lines))
     perturb(folder / "recorded", folder / "traps", rates={"occlusion": 1, "removal": 0, "absent": 0}, control_rate=1)
     return folder / "recorded", folder / "traps"

@@ -122,7 +122,7 @@ def test_any_family_can_be_trained(tmp_path):
     datasets = tmp_path / "recorded", tmp_path / "traps"
     ingest(datasets[0], {"type": "demo", "train_phones": 3, "validation_phones": 0, "test_phones": 0})
     made, _ = perturb(*datasets, rates={family: 0.5 for family, _ in Rates()}, held_out=[])
-    assert {step.family for step in made} == dict(Rates()).keys() - {"below"}  # its phone is too short to cut
+    assert {step.family for step in made} == dict(Rates()).keys() - {"below"}  # which these phones do not give
     assert annotate(datasets, tmp_path)[0].keys() >= {step.id for step in made}
 
 
