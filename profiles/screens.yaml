@@ -1,34 +1,27 @@
-# Screenshots of real apps in the folder `screens`, on a CPU: SmolVLM-256M learns one-step tasks and their traps.
+# Real apps on a CPU, from logs, screens or both: SmolVLM-500M reads each screen's elements and learns their traps.
 model:
-  screen_text: true
-  max_answer_tokens: 96
+  name: HuggingFaceTB/SmolVLM-500M-Instruct
+  elements: true
+  max_answer_tokens: 64
 ingest:
   sources:
     - {path: screens}
   split_by: app
 perturb:
   # Each edit costs a vision pass and an OCR pass, and `absent` costs neither. The last two need a history.
-  rates: {occlusion: 0.1, removal: 0.12, absent: 0.5, goal_shift: 0, dead_end: 0}
-  control_rate: 0.3
-annotate:
-  max_labels: 1  # the prompt lists them already
+  rates: {occlusion: 0.1, removal: 0.25, popup: 0.12, absent: 0.5, goal_shift: 0, dead_end: 0}
 sft:
-  epochs: 1
+  epochs: 2
   batch_size: 12
   tasks_per_screen: 12
-  learning_rate: 0.0006
+  learning_rate: 0.0004
   lora_rank: 32
   lora_alpha: 64
   micro_batch_tokens: 2048  # a screen whose text is longer is computed again for each of its tasks
-  validations: 2
-  validation_steps: 128
+  validation_steps: 320
 rft:
-  uniform_share: 0.25
-  steps: 6
-  batch_size: 16
-  rollouts: 8
+  steps: 12
+  tasks_per_screen: 12
   learning_rate: 0.00004
   micro_batch_tokens: 2048
-  validation_steps: 128
-evaluate:
-  ocr_floor: true
+  validation_steps: 320
