@@ -9,9 +9,9 @@ ingest:
   split_by: app
 perturb:
   # Each edit costs a vision pass and an OCR pass, and `absent` costs neither. The last two need a history.
-  rates: {occlusion: 0.1, removal: 0.25, popup: 0.12, absent: 0.5, goal_shift: 0, dead_end: 0}
+  rates: {occlusion: 0.1, removal: 0.25, popup: 0.2, absent: 0.5, goal_shift: 0, dead_end: 0}
 sft:
-  epochs: 2
+  epochs: 1.5
   batch_size: 12
   tasks_per_screen: 12
   learning_rate: 0.0004
