@@ -39,7 +39,7 @@ def _track(name: str, params: Params) -> None:
         return
 
     from faithful_agent.pipeline.tracking.lineage import record_episodes, tag_dataset, tag_output
-    from faithful_agent.pipeline.tracking.parent import attach_rollouts, recipe_tags
+    from faithful_agent.pipeline.tracking.parent import attach_rollouts, recipe_of
     from faithful_agent.pipeline.tracking.runs import stage_run
 
     if name in paths.CHECKPOINTS:
@@ -51,7 +51,7 @@ def _track(name: str, params: Params) -> None:
     section = name.partition("@")[0]
     sections = ("model", section) if name in ("sft", "predict@base") else (section,)
     settings = {each: values for each, values in params.tracked().items() if each in sections}
-    with stage_run(name, settings, params.runtime, recipe_tags(params)) as tracked:
+    with stage_run(name, settings, params.runtime, recipe_of(params)) as tracked:
         if name != "ingest":
             tag_dataset(tracked)
         with exits_refused():  # inside the run, so that it ends as failed

@@ -33,7 +33,7 @@ _FILE = _ANSWERS.path(Path()).name
 _SCORES = (*HEADLINE, "paired_sr", "held_out_sr", "blind_action")
 
 
-def recipe_tags(params: Params) -> Recipe:
+def recipe_of(params: Params) -> Recipe:
     preset = params.rft.preset if params.rft.steps else "sft"
     variant = experiment_name() or f"{preset}-{params.rft.seed}"
     tags = {
