@@ -72,6 +72,7 @@ def rollouts(datasets, answers, tmp_path):
 def run():
     files = {}
     backlog = SimpleNamespace(add_metrics=lambda *_: None, add_file=lambda _, name, data: files.update({name: data}))
+    backlog.add_dataset = lambda *_, **__: None
     attach = lambda *given: files.update({file.name: file.read_bytes() for file in given})  # noqa: E731
     return SimpleNamespace(files=files, backlog=backlog, attach=attach, run_id="child", parent_id="parent")
 
