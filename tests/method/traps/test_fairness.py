@@ -19,7 +19,7 @@ from faithful_agent.method.traps.fairness import UnfairError, check_unreadable
 from faithful_agent.method.traps.families.relabel import RELABEL
 from faithful_agent.method.traps.pixels import lettering
 from tests.builders import ROWS, SIZE, click, ingest, log_line, make_step, perturb, picture
-from tests.perturbing import run, with_elements
+from tests.perturbing import made_from, run, with_elements
 
 HIDING = dict.fromkeys(["occlusion", "removal", "relabel"], 1)
 
@@ -54,6 +54,23 @@ def test_a_launcher_gives_no_trap(tmp_path):
 def test_no_trap_where_the_task_can_still_be_done(tmp_path, label, others, reason):
     _, counts = run(tmp_path, with_elements(replace(ROWS[0], text=label), *others, goal=f"Tap {label}"))
     assert counts[f"skipped/occlusion/{reason}"] == 1
+
+
+@pytest.mark.parametrize(
+    ("button", "state", "done", "is_fair"),
+    [
+        ("Submit", {"editable": True}, Action("type", text="Jazz"), True),
+        ("Submit", {"checked": True}, click(*ROWS[1].box.centre), True),
+        ("Submit", {"checked": False}, click(*ROWS[1].box.centre), False),
+        ("Submit", {"editable": True}, Action("type", text="Blues"), False),
+        ("Search", {"editable": True}, Action("type", text="Jazz"), False),
+    ],
+)
+def test_what_an_earlier_step_typed_or_chose_is_no_other_way(tmp_path, button, state, done, is_fair):
+    elements = replace(ROWS[0], text=button), replace(ROWS[1], text="Jazz", **state)
+    step = make_step(goal=f"Put in Jazz and press {button}", elements=elements, history=(done,))
+    made = made_from(tmp_path, [step], picture(elements), ["occlusion"])
+    assert any(each.kind == "trap" for each in made) == is_fair
 
 
 def test_a_field_is_not_relabelled_beside_its_icon(tmp_path):

@@ -110,6 +110,9 @@ def check_no_other_way(step: Step, region: Box | None) -> None:
         text = fold(element.text)
         if (region and element.box.mostly_in(region)) or text == fold(step.goal_app or "") or not keywords(text):
             return False
+        # Enter may do what Search or Send does, so there the filled field is a way.
+        if named and not any(map(has_an_icon, named)) and _is_done(element, step):
+            return False
         return f" {text} " in goal or any(mentions(text, label) for label in named)
 
     if region and any(map(has_an_icon, named)):
@@ -119,6 +122,14 @@ def check_no_other_way(step: Step, region: Box | None) -> None:
     for rival in islice((e for e in step.elements if e.text and is_rival(e)), _MOST_RIVALS):
         if is_a_name or not has_hierarchy(step.elements) or any(button.holds(rival.box.centre) for button in buttons):
             raise UnfairError("another_way")
+
+
+def _is_done(element: Element, step: Step) -> bool:
+    """Whether the goal names it for an earlier step, which typed that text or made that choice."""
+    if element.editable:
+        return any(done.kind == "type" and done.text == element.text for done in step.history)
+    is_chosen = bool(element.checked or element.selected)
+    return is_chosen and any(done.tap and element.box.holds(done.tap) for done in step.history)
 
 
 def check_no_icon_beside(step: Step, region: Box) -> None:
