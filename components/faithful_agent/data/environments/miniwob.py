@@ -13,7 +13,7 @@ from faithful_agent.data.web.solvers import SOLVERS
 class MiniWoB:
     tasks = tuple(SOLVERS)
     held_out = ("click-collapsible-2", "enter-password", "navigate-tree", "social-media")
-    max_steps = 12
+    max_steps = 10  # a solver takes at most nine
     instances = 8
 
     def __init__(self) -> None:

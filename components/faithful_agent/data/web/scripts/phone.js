@@ -56,15 +56,16 @@ window.phone = (() => {
     return found.map((line) => ({ ...line, box: shown(line.box, text.parentElement) })).filter((line) => line.box);
   }
 
-  // A control with no other inside it is one element, with its words. Any other has children.
-  const isLeaf = (node) => isControl(node) && ![...node.querySelectorAll("*")].some(isControl);
+  const isInnermost = (node) => isControl(node) && ![...node.querySelectorAll("*")].some(isControl);
+  // A plain control is one element, with its words. One that is laid out in parts has them as its children.
+  const isLeaf = (node) => isInnermost(node) && !node.querySelector("div");
 
   function described(node) {
-    const field = isField(node), leaf = isLeaf(node), hint = node.getAttribute("aria-label") || node.title;
-    const masked = node.type === "password", words = leaf ? node.innerText.trim() : "";
+    const field = isField(node), hint = node.getAttribute("aria-label") || node.title;
+    const masked = node.type === "password", words = isLeaf(node) ? node.innerText.trim() : "";
     const box = [node, switchOf(node) ?? node].map((part) => edges(part.getBoundingClientRect())).reduce(joined);
     return {
-      box: shown(box, node, leaf && !field ? LEGIBLE : 0),
+      box: shown(box, node, isInnermost(node) && !field ? LEGIBLE : 0),
       text: masked ? "•".repeat(node.value.length) : field ? node.value || node.placeholder : hint || words,
       described: masked || !!hint,
       clickable: isControl(node),
