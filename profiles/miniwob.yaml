@@ -8,7 +8,6 @@ ingest:
 perturb:
   # `absent` would teach Back for a link that may lie behind another tab. The last two need apps and a system Back.
   rates: {occlusion: 0.55, removal: 0.55, absent: 0, goal_shift: 0, dead_end: 0}
-  control_rate: 0.4
 sft:
   epochs: 1.5
   batch_size: 6
