@@ -65,6 +65,18 @@ def test_an_environment_that_stays_down_stops_the_run():
         list(world.run([partial(solved, "one", seed) for seed in range(50)]))
 
 
+def test_many_attempts_at_one_bad_seed_do_not_stop_the_run():
+    class Spoilt(Rows):
+        def reset(self, task, seed):
+            if seed == 0:
+                raise ConnectionError
+            return super().reset(task, seed)
+
+    with opened(Spoilt) as world:
+        *lost, last = world.run([*[partial(solved, "one", 0)] * 8, partial(solved, "one", 1)])
+    assert ([type(each) for each in lost], last) == ([Lost] * 8, (True, 1))
+
+
 def test_a_step_that_returns_what_gymnasium_does_is_told_what_to_return():
     class Gym(Rows):
         def step(self, action):

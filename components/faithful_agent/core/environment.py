@@ -25,7 +25,7 @@ from faithful_agent.core.settings.section import configured
 from faithful_agent.core.steps import Split
 
 _TRIES = 3  # of one script
-_MOST_LOST = 5  # scripts in a row; then it is the environment that is down
+_MOST_LOST = 5  # different scripts in a row; then it is the environment that is down
 _SECONDS_TO_CLOSE = 10
 
 
@@ -148,7 +148,7 @@ class World:
                 f"the environment {self.name} needs positive `max_steps`, `instances` and `timeout_seconds`"
             )
         self._open: dict[int, _Instance] = {}  # by seat
-        self._lost_in_a_row = 0
+        self._lost_in_a_row: set[object] = set()  # a group of attempts is one script, which one bad seed loses whole
 
     def __enter__(self) -> Self:
         return self
@@ -174,11 +174,12 @@ class World:
             try:
                 running.wants = running.script.send(reply())
             except StopIteration as end:
-                results[seats.pop(seat).place], self._lost_in_a_row = end.value, 0
+                results[seats.pop(seat).place] = end.value
+                self._lost_in_a_row.clear()
             except FaultError as fault:
                 self._open.pop(seat).close()
                 if running.tries == _TRIES:
-                    results[seats.pop(seat).place] = self._lost(str(fault))
+                    results[seats.pop(seat).place] = self._lost(scripts[running.place], str(fault))
                     return
                 say(f"The environment {self.name} failed ({fault}), so the task starts again.")
                 seats[seat] = _Running(running.place, scripts[running.place](), running.tries + 1)
@@ -218,9 +219,9 @@ class World:
             raise FaultError(f"{call.method} raised {_cause(error)}")
         return future.result()
 
-    def _lost(self, cause: str) -> Lost:
-        self._lost_in_a_row += 1
-        if self._lost_in_a_row >= _MOST_LOST:
+    def _lost(self, script: object, cause: str) -> Lost:
+        self._lost_in_a_row.add(script)
+        if len(self._lost_in_a_row) >= _MOST_LOST:
             raise TransientError(f"the environment {self.name} failed {_MOST_LOST} tasks in a row: {cause}")
         say(f"warning: the environment {self.name} failed a task {_TRIES} times, so that is left out: {cause}")
         return Lost(cause)
