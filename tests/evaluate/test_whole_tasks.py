@@ -114,8 +114,11 @@ def test_a_task_that_the_environment_loses_counts_in_no_rate_or_comparison():
 
 def test_tasks_from_before_environments_still_count(tmp_path):
     old = {"phone": "task-0", "trap": "removal", "goal": "Open Jazz", "completed": True, "blind_taps": 0, "loops": 0}
-    write_predictions(tmp_path / "agent.jsonl", Predictions(None, {}, {}, [old]))
-    assert rates(read_predictions(tmp_path / "agent.jsonl").tasks) == {"trained_with_trap": 1}
+    failed = old | {"trap": "dialog", "completed": False}
+    write_predictions(tmp_path / "agent.jsonl", Predictions(None, {}, {}, [old, failed]))
+    made = read_predictions(tmp_path / "agent.jsonl")
+    assert rates(made.tasks) == {"trained_with_trap": 0.5}
+    assert task_summary({"agent": made}, "agent")["task_trap_sr"] == 0.5
 
 
 @pytest.mark.parametrize(

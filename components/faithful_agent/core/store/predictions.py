@@ -58,11 +58,12 @@ def _from_record(record: Mapping[str, Any]) -> ParsedAnswer:
 
 
 def _task(record: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Files from before environments name a demo phone, and no task or seed."""
+    """Files from before environments name a demo phone, whose task was set once for each trap, and no seed."""
     if "phone" not in record:
         return record
     guarded = {"guarded": _task(record["guarded"])} if "guarded" in record else {}
-    return {"task": record["goal"], "seed": record["phone"], "held_out": False, **record, **guarded}
+    seed = "{phone} {trap}".format_map(record)
+    return {"task": record["goal"], "seed": seed, "held_out": False, **record, **guarded}
 
 
 def _tasks_file(path: Path) -> Path:
