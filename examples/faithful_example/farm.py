@@ -55,7 +55,7 @@ class Farm:
                 self._shell(f"input tap {x} {y}")
             case {"action": "swipe", "coordinate": [x, y], "coordinate2": [to_x, to_y]}:
                 self._shell(f"input swipe {x} {y} {to_x} {to_y} 400")
-            case {"action": "type", "text": text}:
+            case {"action": "type", "text": text} if text.isascii():  # any other would fail, as if the device had
                 self._shell(f"input text {shlex.quote(text.replace(' ', '%s'))}")
             case {"action": "system_button", "button": "Back" | "Home" | "Enter" as button}:
                 self._shell(f"input keyevent KEYCODE_{button.upper()}")
