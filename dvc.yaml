@@ -72,7 +72,7 @@ stages:
       - predictions/base.tasks.json
       - predictions/sft.tasks.json
       - predictions/rft.tasks.json
-    params: [evaluate, model.elements, model.show_instruction]
+    params: [evaluate]
     outs:
       - reports/breakdown.csv
       - reports/plots/evaluate.csv

@@ -132,3 +132,12 @@ def test_deepspeeds_optimiser_counts_for_both_trainings_and_its_buckets_do_not(t
     assert prints(zero_optimization={"reduce_bucket_size": 1000}, steps_per_print=5) == usual
     for config in ({"optimizer": {"type": "Lion"}}, {"zero_optimization": {"zero_quantized_gradients": True}}):
         assert {stage for stage, found in prints(**config).items() if found != usual[stage]} == {"sft", "rft"}
+
+
+def test_evaluate_depends_on_what_the_word_match_is_given_also_where_params_lack_those_keys(tmp_path):
+    def evaluate(**model):
+        given = {"model": {"name": "tiny-random", **model}, "runtime": {"cache_dir": str(tmp_path)}}
+        fingerprint.run(validate_params(given), tmp_path / "excluded.txt", tmp_path, tmp_path / "id")
+        return (tmp_path / "evaluate.json").read_text()
+
+    assert evaluate() == evaluate(elements=False) not in (evaluate(elements=True), evaluate(show_instruction=True))

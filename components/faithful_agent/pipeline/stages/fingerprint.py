@@ -30,6 +30,7 @@ def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
         "annotate": {"elements": params.model.elements},
         "sft": {"deepspeed": deepspeed},
         "predict": {"whole_tasks": tasks.model_dump()} if tasks else {},
+        "evaluate": params.model.model_dump(include={"elements", "show_instruction"}),
         "rft": {"fresh": fresh.model_dump(), "deepspeed": deepspeed},
         # An experiment registers nothing, so the run that adopts it must judge it again.
         "register": {"experiment": experiment_name() is not None},
