@@ -141,7 +141,8 @@ class Screens:
 
     def of(self, questions: Sequence[Question]) -> list[tuple[Screen, str]]:
         """For each, the screen and the text with which its prompt opens."""
-        screens, openings = {}, {}
+        screens: dict[str, Screen] = {}
+        openings: dict[tuple[str, tuple[Element, ...]], str] = {}
         for name, question in _by_screenshot(questions).items():
             prepared = self._ahead.pop(name).result() if name in self._ahead else _Prepared({}, None)
             screens[name] = self._screen(question, prepared.processed)
