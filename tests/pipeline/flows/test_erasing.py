@@ -9,11 +9,19 @@ from contextlib import suppress
 import httpx
 import mlflow
 import pytest
+from mlflow.entities import LoggedModelOutput
 
 from faithful_agent.core import plugins
+from faithful_agent.core.settings.params import validate_params
+from faithful_agent.core.store.dataset import write_steps
 from faithful_agent.core.store.files import file_digest
 from faithful_agent.core.workspace import paths
+from faithful_agent.pipeline.flows import dvc
+from faithful_agent.pipeline.flows.erasing import erase
+from faithful_agent.pipeline.tracking.lineage import record_episodes, tag_dataset, tag_output
+from faithful_agent.pipeline.tracking.runs import stage_run
 from tests.builders import ROWS, click, log_line, picture, write_log
+from tests.pipeline.tracking.versions import add_version, recorded
 from tests.smoke import NAME, OPEN_GATE, Workspace, eventually, free_port
 
 pytestmark = pytest.mark.slow
@@ -141,3 +149,43 @@ def test_mlflow_gets_no_password_and_no_store_keeps_an_erased_episode_or_loses_a
         assert innocent <= set(map(file_digest, files(store)))
         assert holding("another project's", store)
     assert workspace.repro(**settings) == set()
+
+
+def test_without_a_server_the_files_go_from_the_workspaces_own_mlflow(empty_mlflow, tmp_path, monkeypatch):
+    """On runs as the stages leave them, so that nothing is trained."""
+    (folder := tmp_path / "my workspace").mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "")
+    monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "dvc"))
+    shutil.copy(empty_mlflow, folder)
+    subprocess.run(["git", "init"], check=True)
+    dvc.Repo.init().close()
+    paths.PARAMS.write_text("")
+    params, page = validate_params({"model": {"name": "tiny-random"}}), tmp_path / "index.html"
+
+    def registering(steps, text):
+        write_steps(paths.RECORDED, steps)
+        page.write_text(text)
+        with stage_run("ingest", {}, params.runtime) as run:
+            tag_output(run, "ingest")
+            record_episodes(run)
+        with stage_run("register", {}, params.runtime) as run:
+            tag_dataset(run)
+            run.attach(page)
+            model = run.client.create_logged_model(run.experiment_id, "agent", run.run_id).model_id
+            run.client.log_model_artifact(model, str(page))
+            run.client.log_outputs(run.run_id, [LoggedModelOutput(model, 0)])
+        return run
+
+    old, new = registering(recorded(2), PRIVATE), registering(recorded(1), "another's")
+    new.client.create_registered_model(NAME)
+    for run in (old, new):
+        add_version(new.client, run.run_id)
+
+    def counts():
+        return [len(holding(text, folder / "mlruns")) for text in (PRIVATE, "another's")]
+
+    assert counts() == [2, 2]
+    erase(["log/e1"], params, print)
+    assert counts() == [0, 2]
+    assert [int(version.version) for version in new.client.search_model_versions()] == [2]
