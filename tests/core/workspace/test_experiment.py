@@ -12,6 +12,8 @@ from faithful_agent.core.settings.params import Params
 from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.experiment import check_none_is_left, note_start
 from faithful_agent.core.workspace.git import git
+from faithful_agent.pipeline.flows.ablation import Ablation
+from faithful_agent.pipeline.flows.erasing import erase
 from faithful_agent.pipeline.flows.retraining import Retraining
 from tests.builders import ROOT, log_line, write_log
 
@@ -54,6 +56,10 @@ def test_the_flow_refuses_the_settings_that_a_plain_experiment_left_until_they_a
         note_start()
     with pytest.raises(InputError, match="still holds the settings of a `dvc exp run`"):
         next(Retraining(print).jobs())
+    with pytest.raises(InputError, match="still holds"):
+        next(Ablation(print).jobs())
+    with pytest.raises(InputError, match="still holds"):
+        erase(["log/e"], Params(), print)
     paths.PARAMS.write_text("the user's")
     check_none_is_left()
     paths.PARAMS.write_text("the experiment's")

@@ -12,6 +12,7 @@ from faithful_agent.core.settings.params import load_params
 from faithful_agent.core.store.files import digest
 from faithful_agent.core.store.predictions import read_predictions
 from faithful_agent.core.workspace import paths
+from faithful_agent.core.workspace.experiment import check_none_is_left
 from faithful_agent.core.workspace.locks import exclusive
 from faithful_agent.engine.checkpoint import CHECKPOINT
 from faithful_agent.evaluate.comparison import keyed
@@ -68,6 +69,7 @@ class Ablation:
 
     def jobs(self) -> Iterator[Job]:
         """Each must have run before the next is asked for."""
+        check_none_is_left()
         yield job_for(load_params(paths.PARAMS).retrain, "sft", [], self._prepare, gpu=True)
         doubtful = dict.fromkeys(name for choices in self._variants if len(choices) > 1 for name in choices)
         yield from self._in_batches([(name, 0) for name in doubtful], self._validate, "validate ")

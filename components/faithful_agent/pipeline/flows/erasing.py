@@ -23,6 +23,7 @@ from faithful_agent.core.errors import InputError
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.store.dataset import TABLE, read_table
 from faithful_agent.core.workspace import paths
+from faithful_agent.core.workspace.experiment import check_none_is_left
 from faithful_agent.core.workspace.locks import exclusive
 from faithful_agent.pipeline.flows import dvc
 from faithful_agent.pipeline.runners.local import run_stage
@@ -155,6 +156,7 @@ def _held_in(dataset: Path, episodes: Set[str]) -> set[str]:
 
 def _check_retrained(episodes: Set[str], params: Params) -> None:
     """The workspace keeps its outputs, so no stage may still rest on an earlier dataset."""
+    check_none_is_left()  # which `fingerprint` would adopt
     run_stage("fingerprint", params)
     with dvc.opened() as repo:
         stale = sorted(repo.status().keys() & paths.OUTPUTS.keys())
