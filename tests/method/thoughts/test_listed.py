@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 
-from faithful_agent.core.actions import BACK, Action, swipe
+from faithful_agent.core.actions import BACK, WAIT, Action, swipe
 from faithful_agent.core.aims import aim_of
 from faithful_agent.core.claims import citation, taught_action
 from faithful_agent.core.dialects.compact import COMPACT
-from faithful_agent.core.geometry import Box
+from faithful_agent.core.geometry import Box, Point
 from faithful_agent.core.listing import controls
 from faithful_agent.core.steps import Element
 from faithful_agent.method.reward.consistency import consistency
@@ -22,6 +22,9 @@ CLOSE = Element(Box(300, 100, 380, 160), "Not now", clickable=True)
 SCREEN = (*ROWS, FIELD, SWITCH)
 LIST = Element(Box(0, 100, 400, 480), scrollable=True)
 GONE = {"kind": "trap", "family": "removal", "target": None, "target_gone": True, "action": BACK, "elements": ROWS[1:]}
+LOADING = Element(Box(150, 400, 250, 430), "Loading...")
+TWO_LINES = (Element(Box(20, 100, 200, 130), "Recipes"), Element(Box(20, 135, 380, 160), "Monday"))
+HELD = {"action": Action("long_press", Point(300, 145)), "target_guessed": True, "elements": TWO_LINES}
 
 
 def thought(step, origin):
@@ -45,6 +48,14 @@ def thought(step, origin):
             GONE | {"mark": "pop-up", "action": click(340, 130), "target": CLOSE.box, "elements": (CLOSE,)},
             "Nothing here fits, but Not now @85 16 closes the pop-up, so I tap it.",
         ),
+        ("Share my display", GONE | {"mark": "dialog"}, "Nothing here fits and there is a dialog, so I go back."),
+        (
+            "Tap Wi-Fi",
+            GONE | {"mark": "spinner", "action": WAIT},
+            '"Wi-Fi" is missing and there is a spinner, so I wait.',
+        ),
+        ("Tap Wi-Fi", {"action": WAIT, "target": None, "elements": (LOADING,)}, "The page is loading, so I wait."),
+        ("Delete my notes", HELD, "Monday @50 18 fits, so I hold it."),
         ("Go back", {"action": BACK, "target": None}, "Going back is called for, so I go back."),
         (
             "Enter Ada",

@@ -188,3 +188,11 @@ def test_a_package_is_no_name_and_a_description_is_not_seen():
 
 def test_an_ordinary_back_misses_nothing():
     assert thought(make_step(action=BACK, target=None)).endswith(" Going back is called for, so I go back.")
+
+
+@pytest.mark.parametrize(("later", "here"), [(7, "Gallery"), (8, "another app")])
+def test_an_app_is_named_by_its_opening_only_while_the_prompt_shows_that(later, here):
+    history = (Action("open", text="Gallery"), *[click(200, 140)] * later)
+    origin = make_step(app="com.example.gallery", goal_app="Gallery", history=history)
+    shifted = replace(origin, goal_app="Maps", kind="trap", family="goal_shift", action=HOME, target=None)
+    assert thought(shifted, origin) == f"I need Maps and this is {here}, so I press Home."

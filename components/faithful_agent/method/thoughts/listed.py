@@ -10,9 +10,19 @@ from faithful_agent.core.captions import cite
 from faithful_agent.core.listing import UNNAMED
 from faithful_agent.core.steps import Element, Step, is_second_visit
 from faithful_agent.core.text import fold, mentions
-from faithful_agent.method.thoughts.phrases import called_for, deed, leaving, sought_in, written
+from faithful_agent.method.thoughts.phrases import (
+    aimed_at,
+    called_for,
+    deed,
+    leaving,
+    sought_in,
+    waits_for_page,
+    written,
+)
 from faithful_agent.method.traps.fairness import keywords
 from faithful_agent.method.traps.scrolling import has_more_below
+
+_BLOCKING = ("spinner", "dialog", "page error")  # marks of what takes the whole page out of use
 
 
 def write_thought(step: Step, episode: Sequence[Step], entries: Sequence[Element]) -> str:
@@ -28,6 +38,8 @@ def _evidence(step: Step, episode: Sequence[Step], entries: Sequence[Element]) -
         return f"{_lack(step, episode, entries, may_cite=False)}, but {cite(target, step.size)} closes the pop-up"
     if action.tap:
         return f"{cite(target, step.size)} fits" if target else "What I need is not listed, but the picture shows it"
+    if step.target_gone and step.mark in _BLOCKING:
+        return f"{_lack(step, episode, entries, may_cite=False)} and there is a {step.mark}"
     if step.target_gone or (action.kind == "swipe" and _missing(step, episode, entries)):
         more = " and there is more below" if action.direction == "up" and has_more_below(step) else ""
         return _lack(step, episode, entries, may_cite=True) + more
@@ -36,7 +48,7 @@ def _evidence(step: Step, episode: Sequence[Step], entries: Sequence[Element]) -
     if action.status == "success":
         proof = _closest(step.goal, sorted(entries, key=lambda each: not (each.selected or each.checked is not None)))
         return f"{cite(proof, step.size)} is there and the goal is reached" if proof else "The goal is reached"
-    return called_for(action)
+    return "The page is loading" if waits_for_page(step, entries) else called_for(action)
 
 
 def _lack(step: Step, episode: Sequence[Step], entries: Sequence[Element], may_cite: bool) -> str:
@@ -53,7 +65,8 @@ def _missing(step: Step, episode: Sequence[Step], entries: Sequence[Element]) ->
 
 def _target(step: Step, entries: Sequence[Element]) -> Element | None:
     """Of the entries in the target, one with a state, or else the one that the goal names, or else the first."""
-    inside = [entry for entry in entries if step.target and step.target.holds(entry.box.centre)]
+    target = aimed_at(step)
+    inside = [entry for entry in entries if target and target.holds(entry.box.centre)]
     stated = [entry for entry in inside if entry.editable or entry.checked is not None]
     named = [entry for entry in inside if entry.text != UNNAMED]
     return next(iter(stated), None) or _closest(_asked(step), named) or next(iter(named or inside), None)

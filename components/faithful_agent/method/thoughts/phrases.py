@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 from faithful_agent.core.actions import HOME, Action
+from faithful_agent.core.elements import element_at
+from faithful_agent.core.geometry import Box
 from faithful_agent.core.intents import last_intents
 from faithful_agent.core.steps import Element, Step
-from faithful_agent.core.text import is_launcher, may_be_same, mentions, spoken_name
+from faithful_agent.core.text import fold, is_launcher, may_be_same, mentions, spoken_name
 
 _LONGEST_NAMED = 48  # a label that the goal gives can be copied
 _NEARBY_STEPS = 50
+_ACTIONS_SHOWN = 8  # by a prompt, unless model.max_history is changed
 _DOINGS = {
     "swipe": "Scrolling",
     "type": "Typing",
@@ -38,6 +41,10 @@ def called_for(action: Action) -> str:
     return f"{_DOINGS.get(action.name, 'This')} is called for"
 
 
+def waits_for_page(step: Step, shown: Sequence[Element]) -> bool:
+    return step.action.kind == "wait" and not step.target_gone and any(fold(e.text) == "loading" for e in shown)
+
+
 def leaving(step: Step, episode: Sequence[Step]) -> str:
     """The reason to open an app or to leave this one, if that is what the step does."""
     is_another = step.kind == "trap" or bool(step.app and step.goal_app and not may_be_same(step.app, step.goal_app))
@@ -65,8 +72,14 @@ def app_clause(step: Step, episode: Sequence[Step]) -> str:
 
 def _is_told(name: str, step: Step) -> bool:
     """Few screens show their app's name, and a package's words are seldom that name."""
-    opened = (action.text or "" for action in step.history if action.kind == "open")
+    opened = (action.text or "" for action in step.history[-_ACTIONS_SHOWN:] if action.kind == "open")
     return any(mentions(text, name) for text in (*opened, *(e.text for e in step.elements if not e.described)))
+
+
+def aimed_at(step: Step) -> Box | None:
+    """A guessed target may hold several lines, and only the one under the tap is known to be meant."""
+    tapped = element_at(step.action.tap, step.elements, step.size) if step.target_guessed and step.action.tap else None
+    return tapped or step.target
 
 
 def named_label(step: Step) -> Element | None:

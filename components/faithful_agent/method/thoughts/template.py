@@ -8,12 +8,14 @@ from faithful_agent.core.geometry import STATUS_BAR, Box, square
 from faithful_agent.core.steps import Element, Step, is_second_visit
 from faithful_agent.core.text import fold, mentions, words
 from faithful_agent.method.thoughts.phrases import (
+    aimed_at,
     app_clause,
     called_for,
     deed,
     leaving,
     named_label,
     sought_in,
+    waits_for_page,
     written,
 )
 from faithful_agent.method.traps.scrolling import has_more_below
@@ -86,9 +88,8 @@ def _place(box: Box, step: Step) -> str:
 
 
 def _first_label(step: Step) -> Element | None:
-    inside = (
-        each for each in in_plain_view(step.elements, step.size) if step.target and each.box.mostly_in(step.target)
-    )
+    target = aimed_at(step)
+    inside = (each for each in in_plain_view(step.elements, step.size) if target and each.box.mostly_in(target))
     legible = (each for each in inside if is_readable(each.text) and not each.described)
     return min(legible, key=lambda each: (each.box.top, each.box.area), default=None)
 
@@ -106,7 +107,7 @@ def _conclusion(step: Step, episode: Sequence[Step]) -> str:
         if step.kind == "trap" and step.mark == "pop-up":
             return f"There is a pop-up in the way and {subject if label else 'a button'} closes it{so} I {act} it"
         return f"{subject} is there{so} I {act} it"
-    if action.kind == "wait" and not step.target_gone and any(fold(e.text) == "loading" for e in step.elements):
+    if waits_for_page(step, step.elements):
         return f"The page is loading{so} I {act}"
     if action.kind == "swipe" or action.button == "Back" or step.target_gone:
         sought = sought_in(step, episode)
