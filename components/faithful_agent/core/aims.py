@@ -101,9 +101,11 @@ _REFUSED = re.compile(
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
 
 _ORDER = re.compile(
-    r"(?:please\s+)?(?P<app>in\s+[^,]{1,40},\s*)?(?:find\s+(?P<found>.+?)\s+and\s+)?"
-    r"(?P<verb>tap|click|press|long[- ]press|open|show|go\s+to|select|choose|view|turn\s+(?:on|off)|enable|disable)\s+"
-    r"(?P<object>(?:(?!\b(?:and|then)\b|[,.;]\s).)+?)(?P<inside>\s+in\s+(?:the\s+)?(?-i:[A-Z])[\w ]*)?[\s.!]*",
+    r"(?:(?:please|now|just|(?:can|could|would|will)\s+you|I(?:\s+want|\s+need|\s+would\s+like|['’]d\s+like)"
+    r"(?:\s+you)?\s+to)\s+){0,3}(?P<app>in\s+[^,]{1,40},\s*)?(?:find\s+(?P<found>.+?)\s+and\s+)?"
+    r"(?P<verb>tap|click|press|hit|touch|long[- ]press|open|show|go\s+to|select|choose|pick|view"
+    r"|turn\s+(?:on|off)|enable|disable)\s+"
+    r"(?P<object>(?:(?!\b(?:and|then)\b|[,.;]\s).)+?)(?P<inside>\s+in\s+(?:the\s+)?(?-i:[A-Z])[\w ]*)?[\s.!?]*",
     re.IGNORECASE,
 )
 
@@ -152,7 +154,7 @@ def aim_of_goal(goal: str) -> Aim | None:
         return None
     start, end = order.span("found" if order["found"] else "object")
     aim, is_in_app = _read(goal.strip()[start:end], "sure"), order["app"] or order["inside"]
-    is_a_tap = _TAPS.search(order["verb"]) or order["verb"].lower() in ("select", "choose")
+    is_a_tap = _TAPS.search(order["verb"]) or order["verb"].lower() in ("select", "choose", "pick")
     if aim.certainty == "sure" and is_a_tap and not is_in_app:
         return aim
     # An app's own name may stand for its icon.

@@ -363,3 +363,8 @@ def test_bad_input_is_named():
         Guard(print, on_stop="Home")
     with pytest.raises(InputError, match="each element"):
         Guard(lambda seen: WAIT)(Observation(settings(), "Wait", elements=[{"bounds": "[0,0][9,9]"}]))
+
+
+@pytest.mark.parametrize(("shown", "outcome"), [("Concerts", "confirmed"), ("Podcasts", "absent")])
+def test_a_polite_goal_names_the_target_of_an_agent_with_no_thought(shown, outcome):
+    assert verdict([(20, 300, shown)], "", (40, 300), "I want to hit Concerts") == outcome
