@@ -5,13 +5,14 @@ from contextlib import nullcontext
 import pytest
 
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.settings.ingest import PathSource
 from faithful_agent.core.settings.params import load_params, validate_params
 from faithful_agent.core.settings.runtime import DeepSpeed
 from faithful_agent.core.workspace import paths
 from faithful_agent.pipeline.preflight import checks
 from faithful_agent.pipeline.preflight.devices import Devices
 from faithful_agent.pipeline.preflight.estimates import Extent, measure, workload
-from tests.builders import ingest
+from tests.builders import ingest, log_line, write_log
 from tests.smoke import NAME, Workspace
 
 
@@ -118,3 +119,16 @@ def test_check_train_shows_a_fault_that_only_training_meets(workspace):
     workspace.configure(model={"max_answer_tokens": 4000})
     done = workspace.run(NAME, "check", "--train", check=False)
     assert (done.returncode, "does not fit the model's context" in done.stdout) == (2, True)
+
+
+def test_a_logs_own_traps_count_as_traps_and_each_family_must_be_large_enough(tmp_path):
+    def text(extent, **rates):
+        perturb = {"rates": dict.fromkeys(dict(shipped.perturb.rates), 0) | rates}
+        return workload([extent], validate_params({"ingest": {"sources": ["logs"]}, "perturb": perturb})).text
+
+    shipped, log = validate_params({}), write_log(tmp_path, log_line(), log_line(step=1, trap="popup"))
+    assert "about 1 recorded, 1 traps and 0 controls" in text(
+        measure(PathSource(path=str(log)), shipped.runtime), occlusion=0.2
+    )
+    assert "too small" not in text(Extent(4000, 0), occlusion=1, popup=0.2)
+    assert "too small" in text(Extent(4000, 0), occlusion=1, popup=0.05)

@@ -21,6 +21,7 @@ from faithful_agent.method.traps.fairness import keywords
 from faithful_agent.method.traps.scrolling import has_more_below, recovering
 
 TASKS_PER_SCREEN = 10  # at most, so that a long list does not outweigh other screens
+USUAL_TASKS = 7  # about what a real screen gets
 
 # How many tasks of each kind a screen gets at most, the rarest kinds first. A fraction is a chance.
 _QUOTAS = {

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,15 +22,16 @@ from faithful_agent.data.buckets.mirror import bucket_source
 from faithful_agent.data.listing import OTHER_LOGS, is_named_as_shard, is_remote, may_be_log, source_files
 from faithful_agent.data.readers.screens import check_holds_no_log, is_picture
 from faithful_agent.data.solved import first_screen
+from faithful_agent.data.tasks.kinds import USUAL_TASKS
 from faithful_agent.data.tfrecord import is_tfrecord
 from faithful_agent.engine.base_model import local_folder
 
 _BYTES_PER_DEMO_STEP = 4000
 _BYTES_PER_SHARD_STEP = 600_000  # AndroidControl has 84,000 steps in 50 GB
-_TASKS_PER_SCREEN = 7  # about, on real screens
 _STEPS_PER_EPISODE = 4  # a guess, for an environment
 _ADAPTER_SHARE = 0.02
 _SUITABLE = 0.45  # the share of steps from which a family can make a trap, on the demo phone
+_LINE_END, _LABELLED = re.compile(rb"\n"), re.compile(rb'"trap"\s*:\s*"\w')
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Extent:
     size: int  # bytes
     fetched: int = 0  # bytes
     has_test_folder: bool = False
+    labelled: int = 0  # of the steps, those that a log marks as traps
 
 
 def measure(source: Source, runtime: Runtime) -> Extent:
@@ -50,18 +53,18 @@ def measure(source: Source, runtime: Runtime) -> Extent:
             return Extent(steps, steps * len(first_screen(world)))
     if is_remote(source.path):
         sizes = {Path(each.key): each.size for each in bucket_source(source.path, runtime).objects()}
-        logged = 0
+        logs: list[Path] = []
     else:
         sizes = {file: file.stat().st_size for file in source_files(Path(source.path).expanduser())}
-        logged = sum(_lines(file) for file in sizes if file.suffix == ".jsonl")
+        logs = [file for file in sizes if file.suffix == ".jsonl"]
+    logged, labelled = (sum(_count(pattern, log) for log in logs) for pattern in (_LINE_END, _LABELLED))
     screens = [] if logged else _screens(source, list(sizes))
-    steps = len(screens) * _TASKS_PER_SCREEN if screens else _steps(sizes, logged)
+    steps = len(screens) * USUAL_TASKS if screens else _steps(sizes, logged)
     has_test_folder = any("test" in screen.parent.parts[-2:] for screen in screens)
     size, quotas = sum(sizes.values()), [quota for _, quota in source.sample]
     taken = steps if None in quotas else min(steps, sum(quotas))
-    return Extent(
-        taken, size * taken // steps if steps else size, size if is_remote(source.path) else 0, has_test_folder
-    )
+    kept, labelled = (size * taken // steps, labelled * taken // steps) if steps else (size, 0)
+    return Extent(taken, kept, size if is_remote(source.path) else 0, has_test_folder, labelled)
 
 
 def _screens(source: PathSource, files: list[Path]) -> list[Path]:
@@ -86,9 +89,9 @@ def _steps(sizes: Mapping[Path, int], logged: int) -> int:
     return max(logged, pictures) + math.ceil(in_shards)
 
 
-def _lines(log: Path) -> int:
+def _count(pattern: re.Pattern[bytes], log: Path) -> int:
     with log.open("rb") as file:
-        return sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(2**20), b""))
+        return sum(len(pattern.findall(chunk)) for chunk in iter(lambda: file.read(2**20), b""))
 
 
 @dataclass(frozen=True)
@@ -100,17 +103,22 @@ class Workload:
 
 def workload(extents: list[Extent], params: Params) -> Workload:
     sources, perturb, gate = params.ingest.sources, params.perturb, params.registration.gate
-    recorded, (train_share, test_share) = sum(extent.steps for extent in extents), _shares(params)
-    traps = round(recorded * _SUITABLE * sum(map(perturb.rate, perturb.families(held_out=False))))
+    labelled, (train_share, test_share) = sum(extent.labelled for extent in extents), _shares(params)
+    recorded = sum(extent.steps for extent in extents) - labelled
+    rates = [perturb.rate(family) for family in perturb.families(held_out=False)]
+    traps = round(recorded * _SUITABLE * sum(rates))
     caveat = ""
     if len(perturb.max_traps) >= len(sources) and (cap := sum(perturb.max_traps.values())) < traps:
         traps, caveat = cap, ", if perturb.max_traps names every source"
     controls = round(traps * (1 if perturb.train_controls else test_share)) if perturb.control_rate else 0
+    families = [recorded * _SUITABLE * rate for rate in rates] + ([labelled] if labelled else [])
+    traps += labelled  # which get no controls
     trained = (recorded + traps + controls * perturb.train_controls) * train_share
     updates = math.ceil(params.sft.epochs * trained / params.sft.batch_size)
     prompts = params.rft.steps * params.rft.batch_size if params.rft.reinforces else 0
     rollouts = prompts * params.rft.rollouts
     is_short = recorded * test_share < gate.general_steps or traps * test_share < gate.trap_steps
+    is_short = is_short or any(count * test_share < gate.family_steps for count in families)
     is_named = any(isinstance(each, PathSource) and (each.split == "test" or each.sample.test) for each in sources)
     if is_named or any(extent.has_test_folder for extent in extents):
         is_short = False  # the shares do not size such a test split

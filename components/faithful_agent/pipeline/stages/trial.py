@@ -20,6 +20,7 @@ from faithful_agent.core.progress import say
 from faithful_agent.core.settings.params import Params
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store import screenshots
+from faithful_agent.data.tasks.kinds import USUAL_TASKS
 from faithful_agent.engine import ranks
 from faithful_agent.engine.agent import PolicyAgent, answer_steps
 from faithful_agent.engine.loading import new_policy
@@ -30,7 +31,6 @@ from faithful_agent.method.sft import train_batch
 from faithful_agent.pipeline.wiring import Logger
 
 _SCREEN = Size(1080, 2400)
-_TASKS_PER_SCREEN = 7  # about, on real screens
 
 
 def stage(name: str, params: Params, tracked: Logger) -> None:
@@ -85,7 +85,7 @@ def _made_up(name: str, count: int, folder: Path) -> list[Step]:
         ImageDraw.Draw(image).text((60, 100), name, "black", font_size=40)
         return screenshots.save(folder, screenshots.encode(image))
 
-    screens = [screen(number) for number in range(-(-count // _TASKS_PER_SCREEN))]
+    screens = [screen(number) for number in range(-(-count // USUAL_TASKS))]
     history = (Action("open", text="Notes"), Action("click", Point(540, 900))) * 4
     return [
         Step(
@@ -94,7 +94,7 @@ def _made_up(name: str, count: int, folder: Path) -> list[Step]:
             at,
             "train",
             f"In Notes, open row {at}",
-            screens[at // _TASKS_PER_SCREEN],
+            screens[at // USUAL_TASKS],
             _SCREEN,
             BACK,
             history,
