@@ -160,7 +160,7 @@ def _action(text: str) -> Action:
 
 
 def _elements(rows: Iterable[dict[str, Any]]) -> tuple[Element, ...]:
-    return tuple(Element(**each | {"box": Box(*each["box"])}) for each in rows)
+    return tuple(Element(Box(*each.pop("box")), **each) for each in rows)
 
 
 def _from_row(row: dict[str, Any]) -> Step:

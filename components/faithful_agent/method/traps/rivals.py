@@ -27,7 +27,7 @@ def check_no_rival(step: Step, target: Box, hidden: Box, is_covered: bool) -> No
         raise UnfairError("another_field")
     # "Look up X" is done by Search as well as by Search News, and "go to my account" by any other "account".
     own = [words for words in map(listed_words, parts) if words]
-    shared = keywords(asked(step)) & set().union(*own)
+    shared = keywords(asked(step)) & {word for words in own for word in words}
     for words in (words for words in map(listed_words, _controls(left, step)) if words):
         if (shared and shared <= words) or any(each <= words or words <= each for each in own):
             raise UnfairError("another_way")

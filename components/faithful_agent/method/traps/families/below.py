@@ -35,7 +35,8 @@ def make(scene: Scene) -> list[Step]:
     for step in scene.chosen_taps(_NAME, by_screen=True):
         with scene.skipping(_NAME):
             hiding.append((step, *_ways_to_hide(scene, step)))
-    traps, used = [], []
+    traps: list[Step] = []
+    used: list[Box] = []
     for step, label, bands in hiding:
         band = max(bands, key=lambda band: (band in used, sum(band in others for *_, others in hiding), band.top))
         used.append(band)
@@ -45,7 +46,8 @@ def make(scene: Scene) -> list[Step]:
 
     drawn = [step for step in scene.steps if scene.gets_control(_NAME, step)]
     spared = {step.id: next((band for band in used if is_spare(band, step)), None) for step in drawn}
-    for step in () if any(spared.values()) else (step for step, *_ in hiding if step.id in spared):
+    unspared = [] if any(spared.values()) else [step for step, _, _ in hiding if step.id in spared]
+    for step in unspared:
         bands = _bands(step, lists_around(step.target or step.size.box, step)[0])
         spared[step.id] = next((band for band in bands if is_spare(band, step)), None)
         if spared[step.id] is None:
@@ -61,8 +63,8 @@ def _ways_to_hide(scene: Scene, step: Step) -> tuple[str, list[Box]]:
     lists = lists_around(target, step)
     if not lists or lists[0].width < _NARROWEST_LIST * step.size.width:
         raise UnfairError("not_in_a_list")
-    named = [label for label in labels_in(target, step.elements) if mentions(step.goal, label)]
-    if not (label := max(filter(fairness.keywords, named), key=len, default=None)):
+    named = [each for each in labels_in(target, step.elements) if mentions(step.goal, each) and fairness.keywords(each)]
+    if not (label := max(named, key=len, default="")):
         raise UnfairError("goal_does_not_name_it")
     if step.id in scene.stuck or (step.history and step.history[-1].direction == "down"):
         raise UnfairError("may_have_been_passed")
