@@ -98,7 +98,7 @@ class AuditData:
 
         listed = [demo.model_dump() if name == "demo" else source(name) for name in self.sources]
         unsplit = {"validation_share": 0, "test_share": 1, "drop_near_duplicates": False, "plugins": pipeline.plugins}
-        rules = pipeline.model_dump() if test_only else unsplit
+        rules = pipeline.model_dump(exclude={"teacher_model"}) if test_only else unsplit  # nobody asked it to pay
         return validate_params({"ingest": rules | {"sources": listed}}).ingest
 
 
