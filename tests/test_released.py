@@ -83,6 +83,15 @@ def test_a_dataset_with_the_actions_of_real_agents_and_a_step_that_is_only_histo
     assert [each.action for each in trap.also_right] == [Action("wait")]
 
 
+def test_a_dataset_with_states_a_labelled_trap_and_a_tree_that_keeps_what_is_covered():
+    tap, labelled, covered = read_steps(RELEASED / "dataset-6/recorded", RELEASED / "dataset-6/traps")
+    switch, *_, tab, field = tap.elements
+    assert (switch.checked, switch.name, tab.selected, tab.checked) == (False, "wifi_row", True, None)
+    assert (field.editable, field.focused, field.described) == (True, True, True)
+    assert (labelled.kind, labelled.trap, labelled.also_right[0].action.kind) == ("trap", "absent", "wait")
+    assert (switch in covered.listed, switch in covered.elements) == (True, False)
+
+
 def test_a_recorders_log(tmp_path):
     assert_is_the_recorded_episode(ingest(tmp_path / "out", RELEASED / "recorder-1"), tmp_path / "out")
 
@@ -120,6 +129,12 @@ def test_a_checkpoint(tmp_path):
 def test_a_checkpoint_whose_think_block_is_closed(tmp_path):
     agent = load_policy_agent(RELEASED / "checkpoint-2")
     assert agent.policy.tokens.decode(agent.policy.tokens.after_text).endswith("<think>\n\n</think>\n\n")
+    assert Colours(tmp_path).actions(agent) == [BACK, HOME]
+
+
+def test_a_checkpoint_that_reads_elements(tmp_path):
+    agent = load_policy_agent(RELEASED / "checkpoint-3")
+    assert agent.policy.settings.elements
     assert Colours(tmp_path).actions(agent) == [BACK, HOME]
 
 
