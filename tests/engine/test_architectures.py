@@ -84,7 +84,7 @@ def test_a_think_block_is_closed_unless_a_checkpoint_learnt_it_open(name, tmp_pa
     save_checkpoint(tmp_path / "new", policy)
     assert ending(policy) == ending(trained_policy(tmp_path / "new", None)) == "<think>\n\n</think>\n\n"
     manifest = CHECKPOINT.read(tmp_path / "new")
-    assert (manifest["format_version"], manifest.pop("think_block")) == (2, "closed")
+    assert (manifest["format_version"], manifest.pop("think_block")) == (3, "closed")
     CHECKPOINT.path(tmp_path / "new").write_text(json.dumps(manifest | {"format_version": 1}))
     save_checkpoint(tmp_path / "after", trained_policy(tmp_path / "new", None))
     assert ending(trained_policy(tmp_path / "after", None)) == "<think>\n"

@@ -45,7 +45,7 @@ def test_switching_profile_keeps_edits_and_comments(params_file):
 
 
 def test_an_unknown_profile_is_refused_with_the_choices(params_file):
-    with pytest.raises(InputError, match="choose from laptop, paper, production, screens, smoke"):
+    with pytest.raises(InputError, match="choose from laptop, miniwob, paper, production, screens, smoke"):
         switch(params_file, "smok")
 
 
