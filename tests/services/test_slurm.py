@@ -41,6 +41,10 @@ def test_the_output_of_each_node_and_the_exit_code_arrive_also_from_within_anoth
     assert job("exit 3") == 3
 
 
+def test_one_task_that_fails_is_not_taken_for_the_time_limit():
+    assert job('test "$SLURM_PROCID" = 1 && exit 3; sleep 600', "--nodes=2") == 3
+
+
 def test_a_bad_partition_is_bad_input():
     with pytest.raises(InputError, match=r"invalid partition specified: gpu.*runtime\.slurm"):
         job("true", "--partition=gpu")

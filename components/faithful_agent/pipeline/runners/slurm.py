@@ -35,6 +35,8 @@ _DEFAULTS = ("--signal=TERM@120", "--export=ALL", "--no-requeue")  # the user's 
 _SRUN = "exec srun --kill-on-bad-exit=1 --export=ALL ${SLURM_CPUS_PER_TASK:+--cpus-per-task=$SLURM_CPUS_PER_TASK}"
 _EVICTED = ("PREEMPTED", "NODE_FAIL")
 _ENDED = (*_EVICTED, "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE")
+# When one task fails, srun ends the others, and gives their code as if the whole job had been asked to stop.
+_FAILED_TASK = re.compile(rf"^srun: error: .*: Exited with exit code (?!{STOPPED}$)(\d+)$")
 _OUTAGE = re.compile("Unable to contact|timed out|temporarily|Zero Bytes")
 _MOST_SECONDS_BETWEEN_QUESTIONS = 30  # all users of a cluster share its controller
 
@@ -68,7 +70,7 @@ def run_job(
         output.write_bytes(b"")
         lines = _Tail(output, log)
         while not stop.is_set():
-            before = progress()
+            before, lines.failure = progress(), None
             job = _submit(name, command, [*runtime.slurm, *options], output)
             say(f"{title} is Slurm job {job}. Its output is also in {output}")
             status = _attend(job, lines, stop, runtime.outage_seconds)
@@ -78,6 +80,8 @@ def run_job(
                 return 0
             if status.is_evicted:
                 say(f"Job {job} was preempted or lost a node, so {title} goes on in another.")
+            elif status.state == "FAILED" and lines.failure:
+                return lines.failure
             elif status.state != "TIMEOUT" and (status.state, status.code) != ("FAILED", STOPPED):
                 return _code_of_failure(job, status, output)
             elif progress() > before:
@@ -126,6 +130,7 @@ class _Tail:
 
     def __init__(self, file: Path, log: Log) -> None:
         self._file, self._log, self._read = file, log, 0
+        self.failure: int | None = None  # the exit code of a task that failed by itself
 
     def relay(self) -> None:
         with self._file.open("rb") as opened:
@@ -133,6 +138,8 @@ class _Tail:
             whole, end, _ = opened.read().rpartition(b"\n")
         self._read += len(whole + end)
         for line in filter(None, whole.decode(errors="replace").split("\n")):
+            if failed := _FAILED_TASK.match(line.rstrip()):
+                self.failure = int(failed[1])
             self._log(redacted(line.rstrip(), os.environ))
 
 
