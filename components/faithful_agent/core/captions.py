@@ -3,6 +3,8 @@
 from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.steps import Element
 
+GRID = 100  # cells across a screen, and down it
+
 
 def state_of(entry: Element) -> str | None:
     if entry.editable:
@@ -17,9 +19,17 @@ def caption(entry: Element) -> str:
 
 
 def cell_of(point: Point, size: Size) -> Point:
-    return Point(*(min(at * 100 // side, 99) for at, side in zip(point, size, strict=True)))
+    return Point(*(min(at * GRID // side, GRID - 1) for at, side in zip(point, size, strict=True)))
+
+
+def centre_of(cell: Point, size: Size) -> Point:
+    return Point(*(int((at + 0.5) * side / GRID) for at, side in zip(cell, size, strict=True)))
+
+
+def place_of(point: Point, size: Size) -> str:
+    across, down = cell_of(point, size)
+    return f"{across:02} {down:02}"
 
 
 def cite(entry: Element, size: Size) -> str:
-    across, down = cell_of(entry.box.centre, size)
-    return f"{caption(entry)} @{across:02} {down:02}"
+    return f"{caption(entry)} @{place_of(entry.box.centre, size)}"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from faithful_agent.core.actions import Action
+from faithful_agent.core.captions import centre_of
 from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.intents import QUOTED
 from faithful_agent.core.steps import Element, Step
@@ -46,7 +47,7 @@ class Citation(NamedTuple):
         return re.sub(r" \((?:typing|field|on|off|selected)\)$", "", self.caption)
 
     def point(self, size: Size) -> Point:
-        return Point(*(int((at + 0.5) * side / 100) for at, side in zip(self.cell, size, strict=True)))
+        return centre_of(self.cell, size)
 
 
 def citation(thought: str) -> Citation | None:

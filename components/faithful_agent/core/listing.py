@@ -28,22 +28,9 @@ _WIDEST_PICTURE = 2.5  # in heights. A wider element in which no word can be rea
 _NAME_PARTS = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
 # What programmers put into a resource id besides its meaning.
 _WIDGETS = {
-    "action",
-    "btn",
-    "button",
-    "container",
-    "ib",
-    "ic",
-    "icon",
-    "id",
-    "image",
-    "img",
-    "item",
-    "iv",
-    "layout",
-    "ll",
+    *("action", "button", "container", "icon", "image", "item", "layout", "text", "view", "widget"),
+    *("btn", "et", "ib", "ic", "id", "img", "iv", "ll", "rl", "tv"),
 }
-_WIDGETS |= {"rl", "et", "tv", "text", "view", "widget"}
 
 
 def listing(elements: Sequence[Element], image: Image.Image, cache: Path | None = None) -> list[Element]:

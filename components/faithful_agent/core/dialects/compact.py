@@ -6,17 +6,15 @@ Taps are written on a 100 by 100 grid over the screen.
 import json
 import re
 from collections.abc import Sequence
-from itertools import cycle
 
 from faithful_agent.core.actions import ASK_USER, DIRECTIONS, RECENTS, Action, ParsedAnswer, swipe
-from faithful_agent.core.captions import cite
+from faithful_agent.core.captions import GRID, centre_of, cite, place_of
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.plugins import register
 from faithful_agent.core.steps import Element
 from faithful_agent.core.text import one_line
 
-_GRID = 100
 # Checkpoints have learnt this list. The other actions are written and read all the same.
 _OFFER = ("tap X Y", "hold X Y", "swipe", "type", "open", "answer", "back home menu enter wait done fail")
 _POINTED = {"tap": "click", "hold": "long_press", "double": "double_tap", "drag": "drag"}
@@ -37,7 +35,7 @@ _DESCRIPTION = {
     "history": "After 'Did: ', the latest actions, oldest first, written as in an answer and joined by '; '.",
     "answer": "A thought on one line, then one action. Texts are JSON strings; a swipe names the finger's way.",
     "unlisted": "Not on offer, but data may teach them: double X Y, drag X Y X Y, key, ask, recents.",
-    "coordinates": f"x then y, two digits each: a cell of a {_GRID} by {_GRID} grid over the screen. Tap its centre.",
+    "coordinates": f"x then y, two digits each: a cell of a {GRID} by {GRID} grid over the screen. Tap its centre.",
 }
 
 
@@ -53,7 +51,7 @@ def render_prompt(goal: str, history: Sequence[Action], size: Size, instruction:
 
 def render_screen_text(lines: Sequence[Element], size: Size) -> str:
     """A label comes before its place, as it does in an answer, so that a model can learn to copy what follows it."""
-    placed = (f"{json.dumps(line.text, ensure_ascii=False)} {_cell(line.box.centre, size)}" for line in lines)
+    placed = (f"{json.dumps(line.text, ensure_ascii=False)} {place_of(line.box.centre, size)}" for line in lines)
     return "\n".join(["Screen:", *placed])
 
 
@@ -70,7 +68,7 @@ def render_action(action: Action, size: Size) -> str:
     if action.kind == "swipe":
         return f"swipe {action.direction}"
     if points := [point for point in (action.coordinate, action.coordinate2) if point]:
-        return " ".join([_VERBS[action.kind], *(_cell(point, size) for point in points)])
+        return " ".join([_VERBS[action.kind], *(place_of(point, size) for point in points)])
     if action.text is not None:
         return f"{_VERBS[action.kind]} {json.dumps(action.text, ensure_ascii=False)}"
     return next(word for word, bare in _BARE.items() if bare.name == action.name)
@@ -82,15 +80,12 @@ def parse_answer(text: str, size: Size) -> ParsedAnswer:
     return ParsedAnswer(text, (thought if action else text).strip(), action)
 
 
-def _cell(point: Point, size: Size) -> str:
-    return " ".join(f"{min(value * _GRID // side, _GRID - 1):02}" for value, side in zip(point, size, strict=True))
-
-
 def _parse_action(line: str, size: Size) -> Action | None:
     verb, _, argument = line.partition(" ")
     if _WITH_CELLS.fullmatch(line):
-        at = [int((int(cell) + 0.5) * side / _GRID) for cell, side in zip(argument.split(), cycle(size))]
-        return Action(_POINTED[verb], Point(*at[:2]), Point(*at[2:]) if at[2:] else None)
+        at = list(map(int, argument.split()))
+        end = centre_of(Point(*at[2:]), size) if at[2:] else None
+        return Action(_POINTED[verb], centre_of(Point(*at[:2]), size), end)
     if verb == "swipe" and argument in DIRECTIONS:
         return swipe(argument, size)
     if verb in _TEXTS and argument.startswith('"'):

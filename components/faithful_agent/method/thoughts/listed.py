@@ -19,7 +19,7 @@ from faithful_agent.method.thoughts.phrases import (
     waits_for_page,
     written,
 )
-from faithful_agent.method.traps.fairness import keywords
+from faithful_agent.method.traps.fairness import asked, keywords
 from faithful_agent.method.traps.scrolling import has_more_below
 
 _BLOCKING = ("spinner", "dialog", "page error")  # marks of what takes the whole page out of use
@@ -69,11 +69,7 @@ def _target(step: Step, entries: Sequence[Element]) -> Element | None:
     inside = [entry for entry in entries if target and target.holds(entry.box.centre)]
     stated = [entry for entry in inside if entry.editable or entry.checked is not None]
     named = [entry for entry in inside if entry.text != UNNAMED]
-    return next(iter(stated), None) or _closest(_asked(step), named) or next(iter(named or inside), None)
-
-
-def _asked(step: Step) -> str:
-    return f"{step.goal} {step.instruction or ''}"
+    return next(iter(stated), None) or _closest(asked(step), named) or next(iter(named or inside), None)
 
 
 def _closest(goal: str, entries: Sequence[Element]) -> Element | None:

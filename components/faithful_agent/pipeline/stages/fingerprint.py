@@ -10,6 +10,7 @@ from pathlib import Path
 from faithful_agent.core.plugins import PluginKind
 from faithful_agent.core.settings.fresh import Fresh
 from faithful_agent.core.settings.params import Params
+from faithful_agent.core.settings.predict import WholeTasks
 from faithful_agent.core.settings.runtime import deciding_config
 from faithful_agent.core.store.files import write_bytes, write_json
 from faithful_agent.core.workspace.exclusions import read_exclusions
@@ -37,7 +38,7 @@ def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
     }
     model = pin(params.model)
     write_json(out / "base-model.json", {"name": model.name, "revision": model.revision})
-    for stage, used in _plugins_by_stage(params, fresh).items():
+    for stage, used in _plugins_by_stage(params, fresh, tasks).items():
         code = code_fingerprint(f"faithful_agent.pipeline.stages.{stage}", *used)
         write_json(out / f"{stage}.json", {**code, **inputs.get(stage, {})})
     # DVC tells a stage nothing about the run that it belongs to. This is no output, so dvc.lock stays as it is.
@@ -45,9 +46,10 @@ def run(params: Params, excluded: Path, out: Path, run_id: Path) -> None:
     note_start()
 
 
-def _plugins_by_stage(params: Params, fresh: Fresh) -> dict[str, list[dict[PluginKind, list[str]]]]:
+def _plugins_by_stage(
+    params: Params, fresh: Fresh, tasks: WholeTasks | None
+) -> dict[str, list[dict[PluginKind, list[str]]]]:
     dialect, perturb = params.model.plugins_used(), params.perturb
-    tasks = params.whole_tasks(params.predict.whole_tasks)
     return {
         "ingest": [params.ingest.plugins_used(), params.ingest.environments_used()],
         "perturb": [{"trap": [*perturb.families(held_out=False), *perturb.families(held_out=True)]}],
