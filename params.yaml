@@ -9,7 +9,7 @@ model:
   revision: null            # a hub commit, tag or branch; null is the one already downloaded, else the newest
   dialect: compact          # how prompts and answers are written: compact, Qwen's mobile_use, or a plug-in
   precision: auto           # fp32, bf16, or auto: bf16 where the GPU or CPU is faster with it
-  max_pixels: 262144        # SmolVLM sees one 512-pixel tile, and from 1048576 on close-ups too; Qwen3-VL, a token per 1024
+  max_pixels: 262144        # SmolVLM sees one tile of up to 512 pixels, and from 1048576 on close-ups too; Qwen3-VL, a token per 1024
   max_history: 8            # earlier actions in the prompt
   max_answer_tokens: 160    # a longer answer is cut off and counts as wrong
   show_instruction: false   # give the model each step's own instruction

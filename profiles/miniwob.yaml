@@ -1,6 +1,7 @@
 # MiniWoB++ in a headless Chromium, on a CPU: SmolVLM-256M learns from scripted demonstrations, and drives whole tasks.
 model:
   elements: true
+  max_pixels: 65536  # a page has few pixels, and the vision tower needs a fifth of the time
   max_answer_tokens: 64
 ingest:
   sources:

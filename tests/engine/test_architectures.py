@@ -90,6 +90,27 @@ def test_a_think_block_is_closed_unless_a_checkpoint_learnt_it_open(name, tmp_pa
     assert ending(trained_policy(tmp_path / "after", None)) == "<think>\n"
 
 
+@pytest.mark.parametrize("tuning", ["lora", "full"])
+def test_a_tile_shrinks_to_the_budget_unless_a_checkpoint_learnt_it_whole(tuning, tmp_path):
+    def image_tokens(policy):
+        (prompt,) = policy.prompts(QUESTIONS[:1])
+        return (prompt.screen.ids == policy.model.config.image_token_id).sum()
+
+    policy = tiny_policy(max_pixels=40**2, tuning=tuning, max_answer_tokens=8)  # a token has 16 by 16 pixels
+    with stock(policy):
+        expected = [stock_greedy(policy, seen) for seen in QUESTIONS]
+    assert [greedy.ids for (greedy,) in sample(policy, policy.prompts(QUESTIONS))] == expected
+    save_checkpoint(tmp_path / "new", policy)
+    assert image_tokens(policy) == image_tokens(trained_policy(tmp_path / "new", None)) == 4
+
+    save_checkpoint(tmp_path / "old", tiny_policy(tuning=tuning))
+    manifest = CHECKPOINT.read(tmp_path / "old")
+    manifest["model"]["max_pixels"] = 40**2
+    CHECKPOINT.path(tmp_path / "old").write_text(json.dumps(manifest | {"format_version": 2}))
+    save_checkpoint(tmp_path / "after", trained_policy(tmp_path / "old", None))
+    assert image_tokens(trained_policy(tmp_path / "after", None)) == 16
+
+
 def test_patches_are_embedded_without_a_convolution(monkeypatch):
     layer, patches = torch.nn.Conv3d(3, 8, (2, 4, 4), (2, 4, 4)), torch.randn(5, 3, 2, 4, 4)
     expected = layer(patches)

@@ -26,6 +26,20 @@ def _tiles(images: Any, max_pixels: int) -> dict[str, Any]:
     return {"do_image_splitting": across > 1, "size": {"longest_edge": across * tile}}
 
 
+def shrink_tile(processor: Any, max_pixels: int) -> bool:
+    """Whether SmolVLM's one tile had more pixels than the budget. It loses whole rows and columns of tokens."""
+    images = processor.image_processor
+    if not hasattr(images, "max_image_size"):
+        return False
+    tile = images.max_image_size["longest_edge"]
+    token = tile // math.isqrt(processor.image_seq_len)
+    across = max(math.isqrt(max_pixels) // token, 1)
+    if across * token >= tile:
+        return False
+    images.max_image_size, processor.image_seq_len = {"longest_edge": across * token}, across**2
+    return True
+
+
 def _soft_tokens(images: Any, max_pixels: int) -> dict[str, Any]:
     """Gemma takes one of five budgets: the largest that fits, or else the smallest."""
     fitting = max_pixels // (images.patch_size * images.pooling_kernel_size) ** 2

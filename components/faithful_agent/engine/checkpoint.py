@@ -33,18 +33,12 @@ def save_checkpoint(folder: Path, policy: "Policy", **details: object) -> None:
             # The same weights under an edited dialect are another model, and must become another version.
             modules = code_fingerprint(dialect)["modules"]
             details["dialect_code"] = {name: found for name, found in modules.items() if not plugins.is_ours(name)}
-        if policy.has_closed_think_block:
-            details["think_block"] = "closed"
-        CHECKPOINT.write(scratch, model=policy.settings.model_dump(), tuning=tuning, **details)
+        CHECKPOINT.write(scratch, model=policy.settings.model_dump(), tuning=tuning, **details, **policy.adjustments)
 
 
 def is_whole(checkpoint: Path) -> bool:
     """Whether it was tuned in full, and so needs no base."""
     return CHECKPOINT.read(checkpoint).get("tuning") == "full"
-
-
-def closes_think_block(checkpoint: Path) -> bool:
-    return CHECKPOINT.read(checkpoint).get("think_block") == "closed"
 
 
 def weights_of(checkpoint: Path) -> str:

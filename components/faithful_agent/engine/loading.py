@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,9 @@ from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.settings.sft import Sft
 from faithful_agent.engine.agent import PolicyAgent
-from faithful_agent.engine.architectures import Architecture, architecture_of
+from faithful_agent.engine.architectures import Architecture, architecture_of, shrink_tile
 from faithful_agent.engine.base_model import TINY, local_folder, pin
-from faithful_agent.engine.checkpoint import base_of, closes_think_block, is_whole, settings_of
+from faithful_agent.engine.checkpoint import CHECKPOINT, base_of, is_whole, settings_of
 from faithful_agent.engine.layers import make_lean
 from faithful_agent.engine.policy import Policy
 from faithful_agent.engine.screens import VisionCache
@@ -94,7 +95,7 @@ def _load(settings: Model, runtime: Runtime | None, training: bool, checkpoint: 
     device = best_device()
     dtype = working_precision(settings, device, training)
     model, processor = read_base(base_of(checkpoint) if checkpoint else settings, dtype)
-    is_closed = close_think_block(processor) if not checkpoint or closes_think_block(checkpoint) else False
+    adjustments = adjust(processor, settings, checkpoint)
     architecture = architecture_of(model.config)
     for caveat in caveats(architecture):
         say(f"{settings.name} {caveat}.")
@@ -108,8 +109,18 @@ def _load(settings: Model, runtime: Runtime | None, training: bool, checkpoint: 
     model.requires_grad_(False).eval().to(device)
     cache = VisionCache(runtime.cache / "vision", runtime.vision_cache_gb * 1e9) if runtime else None
     policy = Policy(model, processor, architecture, settings, cache, runtime.cache if runtime else None)
-    policy.has_closed_think_block = is_closed
+    policy.adjustments = adjustments
     return policy
+
+
+def adjust(processor: Any, settings: Model, checkpoint: Path | None) -> dict[str, str]:
+    """Changes the stock processor, and says how. A checkpoint gets just the changes that it was trained with."""
+    changes = {
+        ("think_block", "closed"): partial(close_think_block, processor),
+        ("tile", "shrunk"): partial(shrink_tile, processor, settings.max_pixels),
+    }
+    wanted = CHECKPOINT.read(checkpoint).items() if checkpoint else changes
+    return dict(mark for mark, change in changes.items() if mark in wanted and change())
 
 
 def caveats(architecture: Architecture) -> list[str]:

@@ -48,7 +48,7 @@ class Policy:
         self.before_pass: Callable[[], None] = lambda: None
         self.arguments = set(inspect.signature(model.forward).parameters)
         self.processor = processor
-        self.has_closed_think_block = False  # which a checkpoint must remember
+        self.adjustments: dict[str, str] = {}  # to the stock processor, which a checkpoint must remember
         self.architecture = architecture
         self.settings = settings
         self._prompter = Prompter.of(settings, ocr_cache)

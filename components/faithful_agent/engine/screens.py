@@ -192,7 +192,8 @@ class Screens:
             for part in (Screens, architectures, attention, layers, vision, screenshots)
         ]
         libraries = [version(name) for name in ("torch", "torchvision", "transformers", "pillow")]
-        model = self._settings.name, self._settings.revision, self._settings.max_pixels, self._before_text
+        sizing = self._architecture.image_options(self._processor, self._settings.max_pixels)
+        model = self._settings.name, self._settings.revision, sizing, self._before_text
         return repr((model, [weight.dtype for weight in tower[:1]], self._model.device.type, code, libraries))
 
 

@@ -30,13 +30,12 @@ from faithful_agent.engine.base_model import TINY, local_folder
 from faithful_agent.engine.checkpoint import (
     BUNDLED_BASE,
     base_of,
-    closes_think_block,
     is_whole,
     settings_of,
     weights_of,
 )
-from faithful_agent.engine.loading import best_device, load_policy_agent, read_base, working_precision
-from faithful_agent.engine.tokens import Tokens, close_think_block
+from faithful_agent.engine.loading import adjust, best_device, load_policy_agent, read_base, working_precision
+from faithful_agent.engine.tokens import Tokens
 from faithful_agent.serving.contract import CONTRACT, Contract, prompt_terms
 
 _MOST_PROMPT_TOKENS = 8192
@@ -120,8 +119,7 @@ def _write(checkpoint: Path, folder: Path, adapter_only: bool) -> dict[str, Any]
     base, settings = base_of(checkpoint), settings_of(checkpoint)
     dtype = working_precision(base, best_device(), training=False)
     model, processor = read_base(base, dtype)
-    if closes_think_block(checkpoint):
-        close_think_block(processor)
+    adjust(processor, settings, checkpoint)
     tokens = Tokens(processor, model, configured("dialect", settings.dialect))
     image_options = architecture_of(model.config).image_options(processor, base.max_pixels)
     images = processor.image_processor
