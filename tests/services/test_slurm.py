@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from itertools import chain, repeat
 from pathlib import Path
 
 import pytest
@@ -13,11 +14,13 @@ from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.pipeline.runners.slurm import run_job
 from tests.smoke import eventually
 
-SAVES_WHEN_STOPPED = """
+# Slurm signals a task's processes one by one, so the script must not end just because its child has.
+SAVES_AND_STOPS = "trap 'touch saved; exit 143' TERM; echo begun; while true; do sleep 1; done"
+RUNS_SUCH_A_JOB = f"""
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.pipeline.runners.slurm import run_job
 
-script = "trap 'touch saved; exit' TERM; echo begun; sleep 600 & wait"
+script = {SAVES_AND_STOPS!r}
 run_job("work", ["sh", "-c", script], Runtime(), lambda line: line == "begun" and open(line, "w").close())
 """
 
@@ -51,15 +54,13 @@ def test_a_bad_partition_is_bad_input():
 
 
 def test_a_job_that_meets_its_time_limit_is_followed_by_another_while_it_gets_further(capsys):
-    lines = []
-    script = "trap 'echo saved; exit 143' TERM; sleep 600 & wait"
     with pytest.raises(InputError, match="raise --time"):
-        job(script, "--time=1", log=lines.append, progress=lambda: min(len(lines), 1))
-    assert ("saved" in lines, capsys.readouterr().err.count("is Slurm job")) == (True, 2)
+        job(SAVES_AND_STOPS, "--time=1", progress=chain([0], repeat(1)).__next__)
+    assert (Path("saved").exists(), capsys.readouterr().err.count("is Slurm job")) == (True, 2)
 
 
 def test_a_job_that_stops_within_a_preemptions_grace_time_is_followed_by_another(cluster):
-    script = "test -e saved && exit; trap 'touch saved; exit 143' TERM; echo begun; sleep 600 & wait"
+    script = f"test -e saved && exit; {SAVES_AND_STOPS}"
     assert job(script, "--partition=gentle", log=lambda line: line == "begun" and cluster.preempt()) == 0
 
 
@@ -70,7 +71,7 @@ def test_a_job_that_someone_cancels_is_not_submitted_again(cluster):
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 143), (signal.SIGKILL, -9)])
 def test_the_job_saves_and_ends_however_the_run_does(cluster, number, code):
-    with subprocess.Popen([sys.executable, "-c", SAVES_WHEN_STOPPED], start_new_session=True) as run:
+    with subprocess.Popen([sys.executable, "-c", RUNS_SUCH_A_JOB], start_new_session=True) as run:
         eventually(lambda: Path("begun").exists() or run.poll() is not None)
         os.killpg(run.pid, number)
     eventually(lambda: not cluster.jobs(), seconds=120)

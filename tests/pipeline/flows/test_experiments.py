@@ -66,7 +66,9 @@ def test_experiments_meet_side_by_side_on_the_workspaces_outputs_and_one_failure
 def test_a_stopped_experiment_can_still_save_and_then_leaves_nothing(tmp_path_factory):
     dvc.reproduce("first", "local", print)
     before, save = standing(), tmp_path_factory.mktemp("saves") / "save"
-    work = f"trap 'sleep 1; cp word {save}; exit 1' TERM; echo started; sleep 600 & wait"
+    # DVC waits for a stage only once it ignores Ctrl-C, which is a moment after the stage has begun.
+    awaited = "until grep -q '^SigIgn:.*[2367abef]$' /proc/$PPID/status; do sleep 0.1; done"
+    work = f"trap 'sleep 1; cp word {save}; exit 1' TERM; {awaited}; echo started; while true; do sleep 1; done"
 
     def interrupt(line):
         if line == "[trial] started":
