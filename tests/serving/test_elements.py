@@ -11,10 +11,15 @@ from PIL import ImageDraw
 from faithful_agent import Contract, Observation, Recorder, load_agent, read_elements
 from faithful_agent.core.agent import Question
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.geometry import Box
+from faithful_agent.core.listing import listing
+from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.runtime import Runtime
+from faithful_agent.core.steps import Element
 from faithful_agent.core.store.screenshots import Screenshots, encode
 from faithful_agent.engine.checkpoint import save_checkpoint
 from faithful_agent.engine.policy import Policy
+from faithful_agent.serving.contract import prompt_terms
 from faithful_agent.serving.export import Probe, export
 from faithful_agent.serving.packaging import packaged
 from faithful_agent.tools.agents.remote import RowFormat
@@ -110,6 +115,21 @@ def test_a_model_that_reads_no_elements_takes_any():
     seen = Observation(SCREENSHOT, GOAL, elements=[{"bounds": "[0,0][9,9]"}])
     agent = load_agent(ROOT / "tests/released/checkpoint-1")
     assert agent(seen) == agent(Observation(SCREENSHOT, GOAL))
+
+
+def test_the_contract_tells_that_a_node_under_a_later_one_is_not_listed():
+    icon = Element(Box(200, 40, 235, 75), "More", clickable=True, described=True)
+
+    def is_listed(*tree):
+        return "More" in [entry.text for entry in listing(tree, IMAGE)]
+
+    cover, page = Element(Box(150, 30, 240, 90), clickable=True), Element(Box(0, 0, 240, 200), clickable=True)
+    assert not is_listed(icon, cover)
+    assert all([is_listed(cover, icon), is_listed(icon, page), is_listed(icon, Element(cover.box))])
+    sample = json.loads((ROOT / "tests/released/contract-3/contract.json").read_bytes())
+    for terms in (prompt_terms(Model(dialect="compact", elements=True)), sample):
+        words = " ".join(terms["description"]["elements"])
+        assert "a node that can be tapped, covers less than half of the screen, and comes later in the tree" in words
 
 
 def test_a_path_is_not_taken_for_a_hierarchy():

@@ -133,6 +133,9 @@ def _elements_in_words() -> list[str]:
         f"An entry stays only if RapidOCR {version('rapidocr')} reads its label in its place, or else it is an icon, a "
         "picture or a switch with something drawn there and no other words, or a field that is focused or unlabelled. "
         "A client that skips this check lists what is covered, and the model will tap it.",
+        "Before those exceptions, an entry whose label is not read goes if it lies under another node: if most of its "
+        "box is within a node that can be tapped, covers less than half of the screen, and comes later in the tree. "
+        "The nodes that follow it at once and lie within its box are its children, and do not count.",
         "Lines that OCR reads and no entry accounts for are entries too. Without a tree, they are the whole list.",
         f"Entries within the top {STATUS_BAR:.0%} of the screen are left out. Labels are cut at a word to "
         f"{listing.MAX_LABEL} characters. Past {listing.MAX_ENTRIES} entries or {listing.MAX_CHARACTERS} characters "
