@@ -5,12 +5,13 @@ from dataclasses import replace
 import pytest
 
 from faithful_agent.core.actions import BACK, HOME, Action, ParsedAnswer, swipe
-from faithful_agent.core.errors import InputError
+from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.geometry import Box
 from faithful_agent.core.settings.register import Gate, Register
 from faithful_agent.core.steps import Alternative
 from faithful_agent.core.store.dataset import read_steps, trained_families
 from faithful_agent.core.store.predictions import Predictions
+from faithful_agent.evaluate.comparison import differences
 from faithful_agent.evaluate.gate import constant_checks, quality_checks, size_checks
 from faithful_agent.evaluate.metrics import judge, summarise
 from faithful_agent.evaluate.report.causes import causes
@@ -61,6 +62,38 @@ def test_a_model_that_finishes_clearly_fewer_tasks_than_the_sft_model_fails(scor
     for cause in causes(checks, metrics, Gate(), {}):
         assert cause.title == "RFT made the model worse"
         assert cause.evidence.startswith("Tasks finished")
+
+
+def losing(lost):
+    """Of 40 tasks, each of which is also run with a trap, the environment loses so many and the rest are finished."""
+    kept = finishing(40, of=40 - lost) + finishing(40, of=40 - lost, trap="removal")
+    named = {"task": "one", "held_out": False, "trap": "none", "lost": "it hung"}
+    return Predictions(None, {}, {}, kept + [named | {"seed": seed} for seed in range(40 - lost, 40)])
+
+
+LOSSES = [(0, 0, True), (0, 4, True), (4, 4, True), (0, 5, False), (38, 0, False), (0, 40, False), (40, 40, False)]
+
+
+@pytest.mark.parametrize(("sft", "rft", "are_enough"), LOSSES)
+def test_lost_tasks_are_not_the_models_failure_but_it_does_not_pass_on_a_remnant(scores, sft, rft, are_enough):
+    made, figures = {"sft": losing(sft), "rft": losing(rft)}, scores(oracle)
+    metrics = {"base": figures, **{model: figures | task_summary(made, model) for model in made}}
+    checks = quality_checks(metrics, Gate())
+    failed = {check.name: check.value for check in checks if not check.passed}
+    assert failed == ({} if are_enough else {"lost_tasks": max(sft, rft) / 40})
+    titles = [cause.title for cause in causes(checks, metrics, Gate(), {})]
+    assert titles == ([] if are_enough else ["The environment lost too many whole tasks to judge by"])
+
+
+@pytest.mark.parametrize(("champion", "version", "are_enough"), LOSSES)
+def test_nor_is_a_version_compared_with_the_champion_on_a_remnant(champion, version, are_enough):
+    results = Results([], {"champion": losing(champion), "version": losing(version)}, [], [], "strict")
+    if are_enough:
+        found = differences(results, Gate(), margin=0.02)
+        assert [(each.name, each.change.value) for each in found] == [("task_sr", 0), ("task_trap_sr", 0)]
+    else:
+        with pytest.raises(TransientError, match="the environment lost too many"):
+            differences(results, Gate(), margin=0.02)
 
 
 def test_an_oracle_passes(scores):

@@ -9,7 +9,7 @@ from faithful_agent.core.environment import seed_of
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.settings.params import validate_params
 from faithful_agent.core.store.predictions import Predictions, read_predictions, write_predictions
-from faithful_agent.evaluate.task_results import paired, task_summary
+from faithful_agent.evaluate.task_results import guarded_tasks, paired, task_summary
 from tests.builders import ROWS, click
 from tests.worlds import Rows, driven, scripted
 
@@ -110,6 +110,8 @@ def test_a_task_that_the_environment_loses_counts_in_no_rate_or_comparison():
     assert (rates(partial), figures(partial)["tasks"], figures(partial)["lost"]) == ({"trained": 1}, 2, 4)
     ((rate, change),) = paired(whole, partial).values()
     assert (rate, change.value, change.steps) == (1, 0, 2)
+    reviewed = driven(agent, written=Broken, traps=(), review=lambda seen, answer: answer)
+    assert figures(guarded_tasks(reviewed)) == figures(partial)
 
 
 def test_tasks_from_before_environments_still_count(tmp_path):

@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Literal, Self
 
 from faithful_agent.core.actions import ParsedAnswer
+from faithful_agent.core.errors import TransientError
 from faithful_agent.core.identity import key_of, marks_of
 from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.predictions import Predictions
-from faithful_agent.evaluate.gate import Figures, abstention_metric
+from faithful_agent.evaluate.gate import Figures, abstention_metric, failures, lost_checks
 from faithful_agent.evaluate.intervals import Estimate, counted
 from faithful_agent.evaluate.metrics import ROUNDING, by_action
 from faithful_agent.evaluate.results import Results
-from faithful_agent.evaluate.task_results import RATES, paired
+from faithful_agent.evaluate.task_results import RATES, paired, task_summary
 
 Keyed = Mapping[str, ParsedAnswer]  # by `key_of` a step
 
@@ -83,10 +84,17 @@ def differences(results: Results, gate: Gate, margin: float) -> list[Difference]
     if len(kinds) > 1:
         for kind, steps in kinds.items():
             found += compared(f"action_sr/{kind}", "general_sr", steps, _RARE)
-    for name, (rate, change) in paired(*(results.predictions[each].tasks for each in ("champion", "version"))).items():
+    return [*found, *_task_differences(results.predictions, margin)]
+
+
+def _task_differences(made: Mapping[str, Predictions], margin: float) -> Iterator[Difference]:
+    if failed := failures(lost_checks(task_summary(made, "champion"), task_summary(made, "version"))):
+        raise TransientError(
+            f"the environment lost too many whole tasks to compare the two on: {failed[0]}. Mend it, and promote again"
+        )
+    for name, (rate, change) in paired(made["champion"].tasks, made["version"].tasks).items():
         is_worse = change.high < 0 and -change.value > margin + ROUNDING
-        found.append(Difference(name, rate, rate - change.value, change, is_worse))
-    return found
+        yield Difference(name, rate, rate - change.value, change, is_worse)
 
 
 def clear_losses(ours: Figures, theirs: Figures, margin: float, with_controls: bool) -> list[str]:

@@ -11,12 +11,14 @@ from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.steps import Step
 from faithful_agent.evaluate.intervals import counted
 from faithful_agent.evaluate.metrics import ROUNDING
+from faithful_agent.evaluate.task_results import MOST_LOST, lost_share
 
 Figures = Mapping[str, Any]  # one model's part of metrics.json
 Metrics = Mapping[str, Figures]  # by model
 
 FLOORS = {"constant": "the best constant action", "blank": "itself with a blank screen", "ocr": "the word match"}
 ABOVE_CONSTANT = "above_constant"
+LOST_TASKS = "lost_tasks"
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,14 @@ def drop_checks(metrics: Metrics, gate: Gate) -> list[Check]:
     return [
         *(check(f"{name}/{old}", rft.get(name), _number(metrics[old], name) - drop) for name, old, drop in allowed),
         *(check(f"{name}/sft", rft[name], max(rft[name] - gain["high"], 0)) for name, gain in tasks.items()),
+        *lost_checks(metrics["sft"], rft),
     ]
+
+
+def lost_checks(*models: Figures) -> list[Check]:
+    """Whether enough whole tasks are left to compare these on. It judges the environment, and not the models."""
+    lost = max(map(lost_share, models))
+    return [check(LOST_TASKS, lost, MOST_LOST, at_most=True)] if lost else []
 
 
 def abstention_metric(gate: Gate) -> str:

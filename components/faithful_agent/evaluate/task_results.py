@@ -18,6 +18,8 @@ GROUPS = {
     "held_out": "Held-out tasks",
     "held_out_with_trap": "Held-out tasks, with a trap",
 }
+# Of either model's tasks. Two are compared on those that both have kept, and the lost ones may be the telling ones.
+MOST_LOST = 0.1
 
 
 def scored(tasks: Iterable[Record]) -> list[Record]:
@@ -26,7 +28,9 @@ def scored(tasks: Iterable[Record]) -> list[Record]:
 
 def guarded_tasks(tasks: Sequence[Record]) -> list[Record]:
     """The same tasks as they went behind the guard, if they were driven that way too."""
-    return [task["guarded"] for task in tasks if "guarded" in task]
+    if not any("guarded" in task for task in tasks):
+        return []
+    return [task if "lost" in task else task["guarded"] for task in tasks]
 
 
 def group_of(task: Record) -> str:
@@ -51,6 +55,15 @@ def paired(old: Sequence[Record], new: Sequence[Record]) -> dict[str, tuple[floa
         if change := estimate(((key, after[key] - before[key]) for key in shared), is_difference=True):
             found[name] = fmean(after[key] for key in shared), change
     return found
+
+
+def lost_share(model: Mapping[str, Any]) -> float:
+    """By a model's part of metrics.json. A task is lost with all its runs, so it counts once."""
+    figures = model.get("whole_tasks") or {}
+    if not (lost := figures.get("lost")):
+        return 0.0
+    kept = sum(figures[group]["tasks"] for group in ("trained", "held_out") if group in figures)
+    return float(lost / (lost + kept))
 
 
 def task_summary(predictions: Mapping[str, Predictions], model: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.steps import LABELLED
-from faithful_agent.evaluate.gate import ABOVE_CONSTANT, FLOORS, Check, Metrics, quality_checks, rate_checks
+from faithful_agent.evaluate.gate import ABOVE_CONSTANT, FLOORS, LOST_TASKS, Check, Metrics, quality_checks, rate_checks
 from faithful_agent.evaluate.report.terms import Advice, check_title, listed, percent
 
 _MORE_EPISODES = "test episodes (`ingest.sources`, `ingest.test_share`; `test_phones` on the demo phone)"
@@ -51,6 +51,17 @@ def too_few_steps(short: Sequence[Check], empty: Mapping[str, str]) -> Advice:
     return Advice("The test split is too small to judge by", " ".join(evidence), f"{remedy}.")
 
 
+def _lost_tasks(checks: Sequence[Check]) -> Advice:
+    (lost,) = checks
+    return Advice(
+        "The environment lost too many whole tasks to judge by",
+        f"It failed on {percent(lost.value)} of the SFT or the RFT model's tasks (may be {percent(lost.threshold)}). "
+        "They count against neither, but the rest are too few to compare the two on.",
+        "Mend the environment, whose error is in the report. Then `dvc repro -f -s predict@sft predict@rft` "
+        "drives the tasks again, and `dvc repro` judges them.",
+    )
+
+
 def _floor_of(check: Check) -> tuple[str, str] | None:
     """The floor that it is held against, and on which rate."""
     measure, _, part = check.name.partition("/")
@@ -80,6 +91,7 @@ class _Refusal:
             is_rate = not check.counts_steps and (check.value is not None or check.name == "over_abstention")
             return is_rate and garbles > _MOST_UNPARSEABLE
 
+        yield from self._take(lambda check: check.name == LOST_TASKS, _lost_tasks)
         yield from self._take(is_garbled, self._garbled)
         yield from self._take(
             lambda check: check.counts_steps or None in (check.value, check.threshold),

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from faithful_agent.evaluate.gate import ABOVE_CONSTANT, FLOORS
+from faithful_agent.evaluate.gate import ABOVE_CONSTANT, FLOORS, LOST_TASKS
 from faithful_agent.evaluate.intervals import Estimate
 from faithful_agent.evaluate.metrics import METRICS
 from faithful_agent.evaluate.task_results import RATES
@@ -64,6 +64,8 @@ def check_title(name: str, known: Mapping[str, str] = titles(is_audit=False)) ->
         return f"{kind} of {part} in the test split" if part else f"{kind} in the test split"
     if measure == ABOVE_CONSTANT:
         return f"{known[part]} must beat {FLOORS['constant']}"
+    if measure == LOST_TASKS:
+        return "Whole tasks that the environment lost"
     if measure == "action_sr":
         return f"{known['general_sr']} on {listed(part.split('+'))}"
     title = known.get(measure, measure)
