@@ -98,10 +98,9 @@ def export(
     """Write a model for stock transformers or vLLM, with its contract, and check its answers."""
     if not is_vacant(folder):
         raise InputError(f"{folder} exists and is not an empty folder; name a new one")
-    from faithful_agent.cli.probe import probe_for
     from faithful_agent.core.settings.params import ambient_params
-    from faithful_agent.serving.export import export, serve_command
-    from faithful_agent.serving.refs import resolved
+    from faithful_agent.serving.agents import resolved
+    from faithful_agent.serving.export import export, probe_for, serve_command
 
     runtime = ambient_params(paths.PARAMS).runtime
     with resolved(ref, runtime) as checkpoint:

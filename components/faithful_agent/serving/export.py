@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -19,12 +20,19 @@ from faithful_agent.core.actions import ParsedAnswer
 from faithful_agent.core.agent import Question
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.matching import matches
-from faithful_agent.core.progress import track
+from faithful_agent.core.progress import say, track
+from faithful_agent.core.seeding import draw
+from faithful_agent.core.settings.ingest import DemoSource, Ingest
 from faithful_agent.core.settings.model import Model
+from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.settings.section import configured
 from faithful_agent.core.steps import Step
+from faithful_agent.core.store.dataset import DATASET, read_steps
 from faithful_agent.core.store.files import new_folder
+from faithful_agent.core.store.predictions import read_predictions
 from faithful_agent.core.store.screenshots import Screenshots
+from faithful_agent.core.workspace import paths
+from faithful_agent.data.ingestion import ingest_sources
 from faithful_agent.engine.architectures import architecture_of
 from faithful_agent.engine.base_model import TINY, local_folder
 from faithful_agent.engine.checkpoint import (
@@ -47,6 +55,27 @@ class Probe:
     steps: Sequence[Step]
     screenshots: Screenshots
     gated: Mapping[str, ParsedAnswer] | None  # the answers that the gate scored; without them the checkpoint is asked
+
+
+@contextmanager
+def probe_for(checkpoint: Path, count: int, runtime: Runtime) -> Iterator[Probe]:
+    """The steps on which an export is checked: the workspace's test steps, or else the demo phone's."""
+    datasets = tuple(dataset for dataset in paths.DATASETS if DATASET.path(dataset).exists())
+    if steps := _some_test_steps(datasets, count):
+        stored = [read_predictions(file) for file in paths.ANSWERS.values() if file.exists()]
+        weights, ids = weights_of(checkpoint), {step.id for step in steps}
+        gated = next((each.answers for each in stored if each.weights == weights and ids <= each.answers.keys()), None)
+        yield Probe(steps, Screenshots(datasets), gated)
+        return
+    say("There are no test steps here, so the export is checked on the demo phone's screens.")
+    with TemporaryDirectory() as scratch:
+        demo = (Path(scratch, "demo"),)
+        ingest_sources(Ingest(sources=[DemoSource(train_phones=0, validation_phones=0)]), runtime, demo[0])
+        yield Probe(_some_test_steps(demo, count), Screenshots(demo), None)
+
+
+def _some_test_steps(datasets: tuple[Path, ...], count: int) -> list[Step]:
+    return sorted(read_steps(*datasets, split="test"), key=lambda step: draw("export", step.id))[:count]
 
 
 def export(checkpoint: Path, out: Path, probe: Probe, adapter_only: bool, min_agreement: float) -> dict[str, int]:

@@ -13,7 +13,7 @@ from faithful_agent.engine.loading import load_policy_agent
 from faithful_agent.engine.stopping import if_out_of_memory
 from faithful_agent.evaluate.comparison import current_steps
 from faithful_agent.evaluate.whole_tasks import drive
-from faithful_agent.serving.refs import resolved
+from faithful_agent.serving.agents import resolved
 
 
 def rescore(

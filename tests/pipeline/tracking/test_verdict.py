@@ -9,7 +9,7 @@ from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.store.files import write_bytes
 from faithful_agent.core.workspace import paths
-from faithful_agent.evaluate.omissions import omissions
+from faithful_agent.evaluate.gate import omissions
 from faithful_agent.evaluate.report.summary import ending_page, verdict_notes
 from faithful_agent.pipeline.tracking.lineage import count_tries, record_try
 from faithful_agent.pipeline.tracking.runs import Recipe, stage_run

@@ -2,7 +2,7 @@
 
 from faithful_agent.core.actions import BACK
 from faithful_agent.evaluate.task_results import guarded_tasks, totals
-from faithful_agent.tools.guard.whole_tasks import guarding
+from faithful_agent.tools.guard.verdict import guarding
 from tests.worlds import driven, scripted
 
 

@@ -10,9 +10,8 @@ from rich.console import Console
 from rich.table import Table
 
 from faithful_agent.core.workspace import paths
-from faithful_agent.evaluate.gate import Check
+from faithful_agent.evaluate.gate import Check, omission_notes
 from faithful_agent.evaluate.metrics import METRICS
-from faithful_agent.evaluate.omissions import omission_notes
 from faithful_agent.evaluate.report.audit import AGENT
 from faithful_agent.evaluate.report.terms import Advice, as_text, percent, table, titles
 from faithful_agent.evaluate.task_results import GROUPS

@@ -26,7 +26,7 @@ from faithful_agent.engine.stopping import TOO_LARGE, if_out_of_memory
 from faithful_agent.evaluate.blank_floor import blank_answers
 from faithful_agent.evaluate.whole_tasks import drive
 from faithful_agent.pipeline.wiring import Logger
-from faithful_agent.tools.guard.whole_tasks import guarding
+from faithful_agent.tools.guard.verdict import guarding
 
 Answers = dict[str, ParsedAnswer]  # by step id
 

@@ -18,8 +18,7 @@ from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.exclusions import read_exclusions
 from faithful_agent.core.workspace.experiment import experiment_name
 from faithful_agent.engine.checkpoint import settings_of, weights_of
-from faithful_agent.evaluate.gate import measurable, quality_checks, size_checks
-from faithful_agent.evaluate.omissions import omissions
+from faithful_agent.evaluate.gate import measurable, omissions, quality_checks, size_checks
 from faithful_agent.evaluate.report.causes import causes, too_few_steps
 from faithful_agent.evaluate.report.data_card import empty_families
 from faithful_agent.evaluate.report.evaluation import Verdict, generated_note, write_report

@@ -22,13 +22,14 @@ from faithful_agent.evaluate.gate import (
     failures,
     floor_checks,
     measurable,
+    omission_notes,
+    omissions,
     quality_checks,
     rate_checks,
     recorded_checks,
     size_checks,
 )
 from faithful_agent.evaluate.metrics import judge, summarise
-from faithful_agent.evaluate.omissions import omission_notes, omissions
 from faithful_agent.evaluate.results import Results
 from faithful_agent.pipeline.tracking.evidence import Evidence
 from faithful_agent.pipeline.tracking.parent import recorded_answers

@@ -118,7 +118,7 @@ def local(ref: str, prompting: dict[str, object], defaults: Model, runtime: Runt
     from faithful_agent.engine.checkpoint import settings_of, weights_of
     from faithful_agent.engine.loading import load_policy_agent
     from faithful_agent.engine.stopping import if_out_of_memory
-    from faithful_agent.serving.refs import resolved
+    from faithful_agent.serving.agents import resolved
 
     with resolved(ref, runtime) as found:
         if isinstance(found, Path):

@@ -46,7 +46,7 @@ from faithful_agent.tools.audit.agents import Agent
 from faithful_agent.tools.audit.choice import AgentChoice
 from faithful_agent.tools.audit.data import AuditData
 from faithful_agent.tools.audit.guarded import questions_of, unseen
-from faithful_agent.tools.guard.whole_tasks import guarding
+from faithful_agent.tools.guard.verdict import guarding
 
 _TRIAL = 24  # recorded steps; if the answers to them show that there can be no score, the rest is not asked
 

@@ -77,6 +77,11 @@ def judge(
     return _ruled(Verdict(outcome, reason, answer), trail, on_stop)
 
 
+def guarding(cache: Path | None) -> Callable[[Question, ParsedAnswer], ParsedAnswer]:
+    """The guard, as the review of an agent's answers in whole tasks. `cache` keeps what OCR reads."""
+    return lambda question, given: judge(question, given, cache=cache).answer
+
+
 def has_moved(action: Action, before: Image.Image, after: Image.Image) -> bool:
     """Whether an action that was chosen on one screenshot would meet something else on the other."""
     if action.tap:
