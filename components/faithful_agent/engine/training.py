@@ -113,7 +113,7 @@ class TrainingRun:
         self.progress.curve.append({"step": 0})
         verdicts = self._validate(is_last=False)
         start = self._start_rates()
-        if self._min_gain is not None and "trap_sr" not in start:
+        if self._min_gain is not None and "trap_sr" not in start and not self._on_tasks:
             say(
                 f"The validation split has no trap, so nothing can show that trap SR holds, and {self._start} will be "
                 f"kept. Add validation episodes, or set {self._stage}.steps to 0."

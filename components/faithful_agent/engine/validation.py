@@ -65,7 +65,9 @@ def success_rates(verdicts: Verdicts) -> dict[str, float]:
 def beats_start(rates: Mapping[str, float], start: Mapping[str, float], min_gain: float) -> bool:
     """The score alone would trade traps for ordinary steps, and a gain of a step or two is mostly chance.
 
-    Without a trap to validate on, nothing shows that no trap was lost.
+    Without a trap to validate on, nothing shows that no trap was lost, so only a gain in whole tasks counts.
     """
     gain = round(rates["score"] - start["score"], 9)  # 0.3 - 0.28 falls just short of 0.02
-    return gain >= min_gain and "trap_sr" in rates and rates["trap_sr"] >= start["trap_sr"]
+    if "trap_sr" not in rates:
+        return gain >= min_gain and "whole_tasks" in rates
+    return gain >= min_gain and rates["trap_sr"] >= start["trap_sr"]

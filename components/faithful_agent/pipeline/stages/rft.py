@@ -30,7 +30,7 @@ from faithful_agent.method.traps.fresh import FreshTraps
 from faithful_agent.pipeline.wiring import Logger, training_inputs
 
 _START, _OUT, _PLOT = paths.CHECKPOINTS["sft"], paths.CHECKPOINTS["rft"], paths.PLOTS / "rft.csv"
-# The columns that dvc.yaml plots.
+# The columns that dvc.yaml plots. DVC drops a whole plot for want of one, so those that a training lacks stay empty.
 _PLOTTED = (
     *("reward", "reward_match", "reward_consistency", "kl"),
     *("near_zero_advantages", "flat_groups", "all_right_groups", "all_wrong_groups"),
@@ -66,6 +66,7 @@ def stage(name: str, params: Params, tracked: Logger) -> None:
             steps, thoughts = annotated_steps(paths.DATASETS, paths.THOUGHTS)
             policy = trained_policy(_START, params.runtime)
             imitate(policy, steps, thoughts, screenshots, settings, settings.steps, training)
+    training.progress.curve = list(map(_with_plotted_columns, training.progress.curve))
     training.deliver(_OUT, _PLOT)
     if ranks.is_first():
         write_records(paths.ROLLOUTS, training.progress.examples)
@@ -82,6 +83,9 @@ def _keep_the_sft_model() -> None:
     if ranks.is_first():
         say(f"rft.steps is 0, so the result is the SFT model, {_START}.")
         copy_checkpoint(_START, _OUT)
-        row: dict[str, Any] = {"step": 0} | dict.fromkeys(_PLOTTED)
-        write_curve(Progress(curve=[row]), _PLOT)
+        write_curve(Progress(curve=[_with_plotted_columns({"step": 0})]), _PLOT)
         write_records(paths.ROLLOUTS, [])
+
+
+def _with_plotted_columns(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {column: None for column in _PLOTTED if column not in row}
