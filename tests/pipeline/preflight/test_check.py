@@ -14,6 +14,7 @@ from faithful_agent.pipeline.preflight.devices import Devices
 from faithful_agent.pipeline.preflight.estimates import Extent, measure, workload
 from tests.builders import ingest, log_line, write_log
 from tests.smoke import NAME, Workspace
+from tests.worlds import Rows, registered
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +60,32 @@ def test_one_pass_shows_every_problem(check, tmp_path, monkeypatch):
         "devices",
         "disk",
     ]
+
+
+class WithoutBrowser(Rows):
+    def reset(self, task, seed):
+        raise FileNotFoundError("chromium")
+
+
+class WithoutSolver:
+    tasks, observe, reset, step, app = Rows.tasks, Rows.observe, Rows.reset, Rows.step, "Settings"
+
+
+@pytest.mark.parametrize(
+    ("written", "rft", "is_problem", "said"),
+    [
+        (WithoutBrowser, {"learn_from": "outcomes"}, True, "does not start: reset raised FileNotFoundError: chromium"),
+        (WithoutSolver, {"learn_from": "outcomes"}, False, "withoutsolver starts"),
+        (WithoutSolver, {"recovery_share": 0.5}, True, "rft.recovery_share needs a solver"),
+        (Rows, {"recovery_share": 0.5}, False, "rows starts"),
+    ],
+)
+def test_an_environment_that_is_no_source_is_tried_too(written, rft, is_problem, said):
+    with registered(written) as name:
+        params = validate_params({"environment": name, "model": {"name": "tiny-random"}, "rft": rft})
+        findings = checks.findings(params, "local")
+        found = next(finding for finding in findings if finding.subject in ("environment", "model"))
+    assert (found.subject, found.is_problem, said in found.text) == ("environment", is_problem, True), found
 
 
 @pytest.mark.parametrize(
