@@ -101,8 +101,8 @@ def ablate(
     from faithful_agent.pipeline.runners.choice import chosen_runner
 
     read_variants(variants)  # before Prefect's server starts
-    more = {"jobs": jobs} if jobs > 1 else {}  # the flow is the workspace's own file, and may not take it
-    print(run_flow(paths.ABLATION_FLOW, variants=variants, seeds=seeds, runner=chosen_runner(runner), **more).result())
+    state = run_flow(paths.ABLATION_FLOW, variants=variants, seeds=seeds, runner=chosen_runner(runner), jobs=jobs)
+    print(state.result())
     print(f"The tables, the plots and every run's figures are in {paths.ABLATION}/")
 
 

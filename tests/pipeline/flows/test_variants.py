@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -31,6 +32,18 @@ def test_a_variant_is_a_name_or_settings_or_both_and_git_takes_its_name():
         assert len(name) <= 100
         subprocess.run(["git", "check-ref-format", f"refs/exps/{name}-0"], check=True)
     assert read_variants(None) == [{name: changes} for name, changes in VARIANTS.items()]
+
+
+@pytest.mark.parametrize(("flags", "jobs"), [([], 1), (["--jobs", 2], 2)])
+def test_the_command_gives_the_flow_all_its_parameters(command, monkeypatch, flags, jobs):
+    def run_flow(file, **parameters):
+        given.update(parameters)
+        return SimpleNamespace(result=lambda: "a table")
+
+    given = {}
+    monkeypatch.setattr(launch, "run_flow", run_flow)
+    assert not command("ablate", "grpo", "--runner", "local", *flags)[0]
+    assert given == {"variants": ["grpo"], "seeds": 3, "runner": "local", "jobs": jobs}
 
 
 def test_numbers_between_slashes_are_alternatives():
