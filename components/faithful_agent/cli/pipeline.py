@@ -136,7 +136,7 @@ def devices() -> None:
 def trial() -> None:
     """Train briefly on made-up steps. `check --train` calls this."""
     from faithful_agent.core.settings.params import load_params
-    from faithful_agent.pipeline.preflight.trial import try_here
+    from faithful_agent.pipeline.preflight.devices import try_here
     from faithful_agent.pipeline.runners.choice import leave_to_container
 
     params = load_params(paths.PARAMS)

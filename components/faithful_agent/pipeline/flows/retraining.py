@@ -1,21 +1,24 @@
 """One retraining as a list of jobs and an ending. Whoever runs the jobs owns retries and timeouts; see flows/."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from typing import Self
 
 from faithful_agent.core.errors import TransientError, redacted
 from faithful_agent.core.settings.params import Params, load_params
+from faithful_agent.core.store.dataset import DATASET, read_steps
+from faithful_agent.core.store.files import digest, write_json
 from faithful_agent.core.workspace import paths
 from faithful_agent.core.workspace.experiment import check_none_is_left
 from faithful_agent.core.workspace.locks import exclusive
 from faithful_agent.engine.checkpoint import weights_of
 from faithful_agent.evaluate.report.summary import ending_page, verdict_notes
-from faithful_agent.pipeline.flows import dvc, novelty
+from faithful_agent.pipeline.flows import dvc
 from faithful_agent.pipeline.flows.jobs import Job, explains_itself, hide_needless_tracebacks, job_for
 from faithful_agent.pipeline.runners.choice import chosen_runner, rescored, wants_gpu
 from faithful_agent.pipeline.runners.process import Log
@@ -47,7 +50,7 @@ class Retraining:
         self._has_judged = False
         self._held_back: str | None = None
         self._promotion: str | None = None
-        self._reported: novelty.VerdictInputs | None = None
+        self._reported: VerdictInputs | None = None
 
     def __enter__(self) -> Self:
         hide_needless_tracebacks()
@@ -59,7 +62,7 @@ class Retraining:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._held:
             if self._reported and not failure:
-                novelty.remember(self._reported)
+                write_json(paths.LAST_VERDICT, asdict(self._reported))
 
     def jobs(self) -> Iterator[Job]:
         """Each must have run before the next is asked for, since what follows depends on it."""
@@ -76,8 +79,8 @@ class Retraining:
                 needs = [*needs, "push"]
             yield self._job(stage, needs or pulled, partial(self._reproduce, stage, runner), wants_gpu(stage))
             if stage == "ingest":
-                now = novelty.current_inputs(self._params)
-                self._held_back = novelty.reason_not_to_train(now, novelty.last_inputs(), minimum)
+                now = _current_inputs(self._params)
+                self._held_back = reason_not_to_train(now, _last_inputs(), minimum)
                 if self._held_back:
                     return
         automatic = self._params.promote.automatic if self._promote is None else self._promote
@@ -96,7 +99,7 @@ class Retraining:
             )
         if self._held_back:
             return Ending("NothingNew", self._held_back, ending_page("Nothing new", self._held_back))
-        self._reported = novelty.current_inputs(self._params)
+        self._reported = _current_inputs(self._params)
         gate, metrics = (json.loads(file.read_bytes()) for file in (paths.GATE, paths.METRICS))
         if gate["passed"]:
             name = "Registered"
@@ -132,8 +135,8 @@ class Retraining:
 
     @property
     def _has_news(self) -> bool:
-        last = novelty.last_inputs()
-        return self._has_judged or last is None or last.verdict != novelty.current_verdict()
+        last = _last_inputs()
+        return self._has_judged or last is None or last.verdict != _current_verdict()
 
     def _job(self, name: str, after: Sequence[str], work: Callable[[Log], bool | None], gpu: bool = False) -> Job:
         return job_for(self._params.retrain, name, after, work, gpu)
@@ -167,3 +170,52 @@ class Retraining:
     @staticmethod
     def _link() -> str | None:
         return paths.RUN_LINK.read_text() if paths.RUN_LINK.exists() else None
+
+
+# What has changed since the last verdict that a flow reported.
+
+
+@dataclass(frozen=True)
+class VerdictInputs:
+    """Hashes of what a verdict rests on."""
+
+    recipe: str  # everything but the data: parameters, code, libraries and the base model
+    dataset: str
+    steps: list[str]
+    verdict: str | None
+
+
+def _current_inputs(params: Params) -> VerdictInputs:
+    fingerprints = {file.name: json.loads(file.read_bytes()) for file in paths.FINGERPRINTS.glob("*.json")}
+    fingerprints["ingest.json"].pop("sources")
+    recipe = [params.tracked(), fingerprints, digest(paths.PIPELINE)]
+    dataset = [digest(paths.OUTPUTS["ingest"]), digest(DATASET.path(paths.RECORDED))]
+    steps = [_hash(repr(step)) for step in read_steps(paths.RECORDED)]
+    return VerdictInputs(_hash(recipe), _hash(dataset), steps, _current_verdict())
+
+
+def _current_verdict() -> str | None:
+    return _hash([digest(paths.GATE), digest(paths.METRICS)]) if paths.GATE.exists() else None
+
+
+def _last_inputs() -> VerdictInputs | None:
+    """Without the file nothing is held back, and the last verdict is reported once more."""
+    try:
+        return VerdictInputs(**json.loads(paths.LAST_VERDICT.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+
+
+def reason_not_to_train(now: VerdictInputs, last: VerdictInputs | None, min_new_steps: int) -> str | None:
+    """New steps add up over the runs that hold back. With the same dataset DVC decides, and runs nothing needless."""
+    if last is None or now.recipe != last.recipe or now.dataset == last.dataset:
+        return None
+    if set(now.steps) == set(last.steps):
+        return "The sources changed, but they give the same steps as at the last verdict."
+    if (new := len(set(now.steps) - set(last.steps))) < min_new_steps:
+        return f"New steps since the last verdict: {new}. Training waits for {min_new_steps} (retrain.min_new_steps)."
+    return None
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -24,7 +24,7 @@ from faithful_agent.core.store.files import Memo
 from faithful_agent.data.solved import first_screen
 from faithful_agent.engine.base_model import TINY, pin
 from faithful_agent.pipeline.flows.launch import check_server
-from faithful_agent.pipeline.preflight.devices import Devices
+from faithful_agent.pipeline.preflight.devices import Devices, tried
 from faithful_agent.pipeline.preflight.estimates import (
     Extent,
     copies_of_weights,
@@ -33,7 +33,6 @@ from faithful_agent.pipeline.preflight.estimates import (
     weights_size,
     workload,
 )
-from faithful_agent.pipeline.preflight.trial import tried
 from faithful_agent.pipeline.runners.launcher import check_deepspeed
 from faithful_agent.serving.connection import DATABASE, configured_uri, connect, patiently
 

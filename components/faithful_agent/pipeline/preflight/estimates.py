@@ -113,7 +113,7 @@ def workload(extents: list[Extent], params: Params) -> Workload:
     controls = round(traps * (1 if perturb.train_controls else test_share)) if perturb.control_rate else 0
     families = [recorded * _SUITABLE * rate for rate in rates] + ([labelled] if labelled else [])
     traps += labelled  # which get no controls
-    trained = (recorded + traps + controls * perturb.train_controls) * train_share
+    trained = (recorded + traps + (controls if perturb.train_controls else 0)) * train_share
     updates = math.ceil(params.sft.epochs * trained / params.sft.batch_size)
     prompts = params.rft.steps * params.rft.batch_size if params.rft.reinforces else 0
     rollouts = prompts * params.rft.rollouts

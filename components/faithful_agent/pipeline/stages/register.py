@@ -1,7 +1,7 @@
 """register: put the RFT model through the gate and, if it passes, into the registry as `candidate`."""
 
 import json
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -24,41 +24,21 @@ from faithful_agent.evaluate.report.data_card import empty_families
 from faithful_agent.evaluate.report.evaluation import Verdict, generated_note, write_report
 from faithful_agent.evaluate.report.summary import print_summary, verdict_notes
 from faithful_agent.evaluate.results import Results
-from faithful_agent.pipeline.tracking.description import describe
 from faithful_agent.pipeline.tracking.evidence import record_learnt
 from faithful_agent.pipeline.tracking.lineage import count_tries, lineage
 from faithful_agent.pipeline.tracking.parent import main_scores, record_scores, record_verdict
-from faithful_agent.pipeline.tracking.registry import Registry
+from faithful_agent.pipeline.tracking.registry import Registry, describe
 from faithful_agent.pipeline.tracking.runs import StageRun
 from faithful_agent.serving.packaging import packaged
 
 
 def stage(name: str, params: Params, tracked: StageRun) -> None:
-    curves = {training: paths.PLOTS / f"{training}.csv" for training in paths.CHECKPOINTS}
-    inputs = paths.TESTED, paths.CHECKPOINTS["rft"], paths.ANSWERS, curves, paths.METRICS, paths.BREAKDOWN
-    excluded = read_exclusions(paths.EXCLUDED)
-    run(params.registration, excluded, *inputs, paths.GATE, paths.REPORT, tracked, paths.ROLLOUTS)
-
-
-def run(
-    settings: Register,
-    excluded: Set[str],
-    datasets: tuple[Path, ...],
-    checkpoint: Path,
-    answers: Mapping[str, Path],
-    curves: Mapping[str, Path],
-    metrics_file: Path,
-    breakdown: Path,
-    gate_file: Path,
-    report: Path,
-    tracked: StageRun,
-    rollouts: Path | None = None,
-) -> None:
-    metrics, weights = json.loads(metrics_file.read_bytes()), weights_of(checkpoint)
-    results = Results.read(datasets, answers, metrics["rft"]["protocol"], breakdown)
+    settings, datasets, checkpoint = params.registration, paths.TESTED, paths.CHECKPOINTS["rft"]
+    metrics, weights = json.loads(paths.METRICS.read_bytes()), weights_of(checkpoint)
+    results = Results.read(datasets, paths.ANSWERS, metrics["rft"]["protocol"], paths.BREAKDOWN)
     steps = results.steps
     if steps and metrics["rft"]["weights"] != weights:
-        raise InputError(f"{metrics_file} was measured on other weights than {checkpoint}; run `dvc repro`")
+        raise InputError(f"{paths.METRICS} was measured on other weights than {checkpoint}; run `dvc repro`")
     checks = [*quality_checks(metrics, settings.gate), *size_checks(steps, results.families, settings.gate)]
     passed = all(check.passed for check in checks)
     empty = empty_families(datasets, steps)
@@ -79,11 +59,11 @@ def run(
         "causes": [asdict(cause) for cause in advice],
         "version": version,
         "models_tried": models_tried,
-        **omissions(datasets, excluded, settings.gate),
+        **omissions(datasets, read_exclusions(paths.EXCLUDED), settings.gate),
     }
-    write_json(gate_file, verdict)
-    tracked.attach(gate_file, metrics_file)
-    record_scores(tracked, metrics, datasets, answers)  # `evaluate` may have been cached
+    write_json(paths.GATE, verdict)
+    tracked.attach(paths.GATE, paths.METRICS)
+    record_scores(tracked, metrics, datasets, paths.ANSWERS)  # `evaluate` may have been cached
     record_verdict(tracked, outcome, passed, [cause.title for cause in advice], version)
     if known is not None:
         record_learnt(tracked, read_steps(*datasets, outline=True))
@@ -103,8 +83,9 @@ def run(
     if settings.gate.use_intervals:
         notes.append("Fixed thresholds are held against the worse end of each interval.")
     told = Verdict(outcome, passed, checks, notes, advice=advice)
-    write_report(report, told, results, Screenshots(datasets), curves, rollouts)
-    tracked.attach(report)
+    curves = {training: paths.PLOTS / f"{training}.csv" for training in paths.CHECKPOINTS}
+    write_report(paths.REPORT, told, results, Screenshots(datasets), curves, paths.ROLLOUTS)
+    tracked.attach(paths.REPORT)
     tracked.deliver()
     unexplained = [why for why in empty.values() if not any(why in cause.evidence for cause in advice)]
     notes = [*generated_note(steps), *unexplained, *notes]  # the page tells the first two by itself

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from faithful_agent.pipeline.flows.novelty import VerdictInputs, reason_not_to_train
+from faithful_agent.pipeline.flows.retraining import VerdictInputs, reason_not_to_train
 
 LAST = VerdictInputs("recipe", "old", ["a", "b"], "verdict")
 
