@@ -147,7 +147,9 @@ def compare(names: tuple[str, str], params: Params, protocol: str | None, rescor
     a, b = (found[name] for name in names)
 
     stored = b.steps or a.steps or workspace_steps(Path(), params.evaluate.protocol)
-    steps = unlearnt(stored.unanswered.steps, learnt) if (learnt := a.learnt | b.learnt) else stored.unanswered.steps
+    steps = stored.unanswered.steps
+    if learnt := a.learnt | b.learnt:
+        steps = unlearnt(steps, learnt)
     test = replace(stored.unanswered, steps=steps, protocol=protocol or stored.unanswered.protocol)
     pairing = Pairing.of(test, _unmasked(a.answers, test.steps), _unmasked(b.answers, test.steps))
     if not pairing.results.steps:

@@ -72,8 +72,8 @@ def _changes(text: str, known: Mapping[str, Changes]) -> Changes:
     name = None if "=" in parts[0] else parts.pop(0)
     if name is not None and name not in known:
         nearest = get_close_matches(name.lower(), known, n=1)
-        hint = f"did you mean {nearest[0]!r}? C" if nearest else "c"
-        raise InputError(f"unknown variant; {hint}hoose from {', '.join(known)}, or give key=value")
+        hint = f"did you mean {nearest[0]!r}? Choose" if nearest else "choose"
+        raise InputError(f"unknown variant; {hint} from {', '.join(known)}, or give key=value")
     return (known[name] if name else {}) | dict(map(_setting, parts))
 
 

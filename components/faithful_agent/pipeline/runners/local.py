@@ -55,7 +55,10 @@ def _track(name: str, params: Params) -> None:
         if name != "ingest":
             tag_dataset(tracked)
         with exits_refused():  # inside the run, so that it ends as failed
-            (_work_with_model if section in _WITH_A_MODEL else call_stage)(name, params, tracked)
+            if section in _WITH_A_MODEL:
+                _work_with_model(name, params, tracked)
+            else:
+                call_stage(name, params, tracked)
         tag_output(tracked, name)
         if name == "ingest":
             record_episodes(tracked)

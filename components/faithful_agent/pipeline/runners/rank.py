@@ -1,6 +1,7 @@
 """One process of a stage that launcher.py or torchrun has started."""
 
 import json
+import math
 import os
 import signal
 import sys
@@ -72,7 +73,7 @@ def joined(params: Params) -> Iterator[None]:
 def _take_place_in_job() -> None:
     """A task of the job is a rank. The first is on the node that started them all."""
     rank, tasks, nodes, local, job = (int(os.environ[f"SLURM_{name}"]) for name in _OF_A_TASK)
-    here, cards = -(-tasks // nodes), torch.cuda.device_count()
+    here, cards = math.ceil(tasks / nodes), torch.cuda.device_count()
     place = {
         "RANK": rank,
         "WORLD_SIZE": tasks,

@@ -69,8 +69,10 @@ def run(
         ask = partial(answer_steps, agent, screenshots=Screenshots(datasets), title=title)
         answers = ask(steps) if isinstance(model, Path) else _unless_mute(ask, steps)
         is_mute = any(answer.failure for answer in answers.values())
-        unseeing = partial(answer_steps, agent, title=f"{title}, blank screens")
-        blank = {} if not settings.blank_floor else answers if is_mute else blank_answers(steps, unseeing)
+        blank: Answers = {}
+        if settings.blank_floor:
+            unseeing = partial(answer_steps, agent, title=f"{title}, blank screens")
+            blank = answers if is_mute else blank_answers(steps, unseeing)
         mine = drive(agent.answer, tasks, guarding(runtime.cache), ranks.share) if tasks and not is_mute else []
         driven = ranks.joined(mine)
     if ranks.is_first():

@@ -3,6 +3,7 @@
 Answers are as long as they may get, so that a run needs no more memory than this.
 """
 
+import math
 import resource
 import sys
 import time
@@ -85,20 +86,10 @@ def _made_up(name: str, count: int, folder: Path) -> list[Step]:
         ImageDraw.Draw(image).text((60, 100), name, "black", font_size=40)
         return screenshots.save(folder, screenshots.encode(image))
 
-    screens = [screen(number) for number in range(-(-count // USUAL_TASKS))]
+    screens = [screen(number) for number in range(math.ceil(count / USUAL_TASKS))]
     history = (Action("open", text="Notes"), Action("click", Point(540, 900))) * 4
     return [
-        Step(
-            "trial",
-            name,
-            at,
-            "train",
-            f"In Notes, open row {at}",
-            screens[at // USUAL_TASKS],
-            _SCREEN,
-            BACK,
-            history,
-        )
+        Step("trial", name, at, "train", f"In Notes, open row {at}", screens[at // USUAL_TASKS], _SCREEN, BACK, history)
         for at in range(count)
     ]
 

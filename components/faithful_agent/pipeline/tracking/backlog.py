@@ -68,9 +68,11 @@ class Backlog:
 
     def close(self) -> None:
         self.deliver()
-        for ending in [entry for entry in self._read(0)[0] if "status" in entry][-1:]:
-            for run_id in ending["runs"]:
-                self._client.set_terminated(run_id, ending["status"], ending["time"])
+        entries, _ = self._read(0)
+        if endings := [entry for entry in entries if "status" in entry]:
+            last = endings[-1]
+            for run_id in last["runs"]:
+                self._client.set_terminated(run_id, last["status"], last["time"])
         (self._folder / _ENTRIES).unlink(missing_ok=True)  # first, so that no entry outlives its file
         shutil.rmtree(self._folder, ignore_errors=True)
 
