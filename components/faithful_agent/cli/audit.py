@@ -8,6 +8,7 @@ import typer
 from faithful_agent.cli.agent_flags import with_agent_flags
 from faithful_agent.cli.output import print_json
 from faithful_agent.core.errors import InputError
+from faithful_agent.core.progress import say
 from faithful_agent.core.workspace import paths
 
 _THRESHOLDS = ("trap_sr", "held_out_sr", "general_sr", "control_sr", "paired_sr")
@@ -61,9 +62,9 @@ def audit(
     choice = AgentChoice(**flags, concurrency=concurrency)
     scoring = validate_params({"evaluate": {"protocol": protocol, "ocr_floor": ambient.evaluate.ocr_floor}}).evaluate
     data = AuditData(sources, max_steps, ambient.ingest, test_only)
-    bounds = _thresholds(fail_under or []), max_over_abstention
+    thresholds = _thresholds(fail_under or [])
     tasks = ambient.whole_tasks(*_tasks_asked(whole_tasks, sources))
-    outcome = Audit(choice, data, scoring, tasks, *bounds, out, guard).run(runtime)
+    outcome = Audit(choice, data, scoring, tasks, thresholds, max_over_abstention, out, guard).run(runtime)
 
     Console(highlight=False).print(headline_table(outcome.metrics))
     print(f"{outcome.findings}\n\nThe report is {out / REPORT}")
@@ -123,7 +124,6 @@ def compare(
     runner: Annotated[str | None, typer.Option(metavar="local|docker|slurm", help="Where they do.")] = None,
 ) -> None:
     """Say how B differs from A on the steps that both have answered, with paired intervals."""
-    from faithful_agent.core.progress import say
     from faithful_agent.core.settings.params import ambient_params, validate_params
     from faithful_agent.pipeline.compare import compare
     from faithful_agent.pipeline.runners.choice import chosen_runner

@@ -1,11 +1,14 @@
 """Commands on datasets."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
 from faithful_agent.cli.output import print_json
+from faithful_agent.core.errors import InputError
+from faithful_agent.core.progress import say
 from faithful_agent.core.workspace import paths
 
 
@@ -45,8 +48,6 @@ def steps(
     elements: Annotated[bool, typer.Option("--elements", help="List the elements in sharegpt's prompts.")] = False,
 ) -> None:
     """Print a stored dataset as a step log, or its training steps, traps and thoughts for another trainer."""
-    from faithful_agent.core.errors import InputError
-
     if form not in ("log", "sharegpt"):
         raise InputError(f"--format takes log or sharegpt, not {form!r}")
     if form == "sharegpt":
@@ -71,8 +72,6 @@ def _print_log(folder: Path) -> None:
 
 def _print_sharegpt(folder: Path, dialect: str | None, elements: bool) -> None:
     """With the prompts that `audit` sends to an endpoint, so that the trained model is audited as it was trained."""
-    from faithful_agent.core.errors import InputError
-    from faithful_agent.core.progress import say
     from faithful_agent.core.prompt import Prompter
     from faithful_agent.core.settings.model import FOREIGN_AGENT
     from faithful_agent.core.settings.params import ambient_params, validate_params
@@ -92,10 +91,6 @@ def _print_sharegpt(folder: Path, dialect: str | None, elements: bool) -> None:
 
 def _with_thoughts(folder: Path) -> tuple[tuple[Path, ...], dict[str, str]]:
     """The datasets and thoughts of the workspace that `folder` is or holds data of, or else that dataset alone."""
-    from tempfile import TemporaryDirectory
-
-    from faithful_agent.core.errors import InputError
-    from faithful_agent.core.progress import say
     from faithful_agent.core.settings.annotate import Annotate
     from faithful_agent.core.settings.runtime import Runtime
     from faithful_agent.core.store.dataset import read_steps, read_thoughts
@@ -124,9 +119,7 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print `type`, `sr` and each line's verdict.")] = False,
 ) -> None:
     """Judge predicted actions against true ones."""
-    from faithful_agent.core.errors import InputError
     from faithful_agent.core.matching import same_type
-    from faithful_agent.core.progress import say
     from faithful_agent.data.pairs import read_pairs
     from faithful_agent.evaluate.metrics import share
     from faithful_agent.evaluate.protocols import PROTOCOLS, is_right

@@ -9,6 +9,7 @@ import typer
 
 from faithful_agent.cli.output import print_json
 from faithful_agent.core.errors import InputError, located
+from faithful_agent.core.progress import say
 from faithful_agent.core.store.files import is_vacant, write_json
 from faithful_agent.core.workspace import paths
 
@@ -27,7 +28,6 @@ def act(
 ) -> None:
     """Print one thought and action as JSON, in the screenshot's pixels."""
     from faithful_agent.core.agent import observe
-    from faithful_agent.core.progress import say
     from faithful_agent.core.settings.ingest import Limits
     from faithful_agent.core.tree import given_elements
     from faithful_agent.data.hierarchy import read_elements
@@ -54,7 +54,6 @@ def promote(
     runner: Annotated[str | None, typer.Option(metavar="local|docker|slurm", help="Where the two are scored.")] = None,
 ) -> None:
     """Make a version the champion, if it passed the gate and is not worse than the champion."""
-    from faithful_agent.core.progress import say
     from faithful_agent.core.settings.params import ambient_params
     from faithful_agent.pipeline.runners.choice import chosen_runner, rescored
     from faithful_agent.pipeline.tracking.merit import NotPromotedError
@@ -69,7 +68,6 @@ def promote(
 
 def rollback() -> None:
     """Give `champion` back to the version that the champion replaced."""
-    from faithful_agent.core.progress import say
     from faithful_agent.core.settings.params import ambient_params
     from faithful_agent.pipeline.tracking.promotion import Champion
 

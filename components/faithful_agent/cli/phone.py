@@ -1,6 +1,7 @@
 """The commands that work a phone."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
 
 import typer
@@ -36,8 +37,6 @@ def drive(
     on_stop: Annotated[Literal["back", "ask"], typer.Option(help="When the guard withholds an action.")] = "back",
 ) -> None:
     """Run an agent on a phone, behind the guard, and record the task. Exits with 1 unless you confirm a success."""
-    from tempfile import TemporaryDirectory
-
     from faithful_agent.core.settings.params import ambient_params
     from faithful_agent.data.demo.device import DemoPhone
     from faithful_agent.data.recorder import Recorder

@@ -72,7 +72,7 @@ def differences(results: Results, gate: Gate, margin: float) -> list[Difference]
             is_gated = name != "control_sr" or gate.control_ratio > 0
             yield Difference(name, ours.value, theirs.value, change, loss > margin + ROUNDING and is_sure and is_gated)
 
-    seen = [step for step in results.counted if step.family not in results.held_out]
+    seen = results.not_held_out
     found = [each for name in ("trap_sr", "general_sr", "control_sr") for each in compared(name, name, seen)]
     found += compared("over_abstention", abstention_metric(gate), seen)
     for name, traps in _by_family(results).items():
@@ -154,7 +154,7 @@ class Pairing:
     @cached_property
     def changes(self) -> dict[str, Change]:
         """By the names in metrics.json. A rate with nothing to count is left out."""
-        seen = [step for step in self.results.counted if step.family not in self.results.held_out]
+        seen = self.results.not_held_out
         found = {name: self._change("trap_sr", steps) for name, steps in _by_family(self.results).items()}
         for metric in (*_SUCCESSES, *_MISTAKES):
             found[metric] = self._change(metric, seen)

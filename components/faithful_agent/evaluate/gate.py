@@ -65,10 +65,14 @@ def quality_checks(metrics: Metrics, gate: Gate) -> list[Check]:
 
 def rate_checks(model: Figures, gate: Gate) -> list[Check]:
     """Those that need one model's figures alone."""
+    intervals: Mapping[str, Sequence[float]] = model.get("intervals", {})
 
     def value(name: str, measured: float | None, at_most: bool = False) -> float | None:
         """The measured rate, or the end of its interval that is least in the model's favour."""
-        return model["intervals"].get(name, (None, None))[at_most] if gate.use_intervals else measured
+        if not gate.use_intervals:
+            return measured
+        low, high = intervals.get(name, (None, None))
+        return high if at_most else low
 
     def at_least(name: str, threshold: float) -> Check:
         return check(name, value(name, model.get(name)), threshold)
@@ -81,17 +85,20 @@ def rate_checks(model: Figures, gate: Gate) -> list[Check]:
     abstains = check(
         "over_abstention", value(abstention, model.get(abstention), at_most=True), gate.over_abstention, at_most=True
     )
-    return [
-        at_least("trap_sr", gate.trap_sr),
-        *(check(name, value(name, rate), gate.family_sr) for name, rate in families.items()),
-        *([] if gate.held_out_sr is None else [at_least("held_out_sr", gate.held_out_sr)]),
-        at_least("general_sr", gate.general_sr),
-        *_action_checks(model.get("actions", {}), gate.family_sr),
-        *floor_checks(model, gate),
-        *(constant_checks(model) if gate.trap_sr or gate.family_sr or gate.general_sr else []),
-        *([control] if gate.control_ratio or control.value is not None else []),
-        *([abstains] if gate.over_abstention < 1 or abstains.value is not None else []),
-    ]
+    checks = [at_least("trap_sr", gate.trap_sr)]
+    checks += [check(name, value(name, rate), gate.family_sr) for name, rate in families.items()]
+    if gate.held_out_sr is not None:
+        checks.append(at_least("held_out_sr", gate.held_out_sr))
+    checks.append(at_least("general_sr", gate.general_sr))
+    checks += _action_checks(model.get("actions", {}), gate.family_sr)
+    checks += floor_checks(model, gate)
+    if gate.trap_sr or gate.family_sr or gate.general_sr:
+        checks += constant_checks(model)
+    if gate.control_ratio or control.value is not None:
+        checks.append(control)
+    if gate.over_abstention < 1 or abstains.value is not None:
+        checks.append(abstains)
+    return checks
 
 
 def constant_checks(model: Figures) -> list[Check]:

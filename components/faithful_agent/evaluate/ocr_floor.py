@@ -25,7 +25,7 @@ _LEAST_OVERLAP = 1 / 3
 
 
 def with_ocr_floor(
-    results: Results, screenshots: Screenshots, runtime: Runtime, uses_ocr: bool = True, is_instructed: bool = False
+    results: Results, screenshots: Screenshots, runtime: Runtime, uses_ocr: bool, is_instructed: bool = False
 ) -> Results:
     """Without OCR it takes the elements on trust, and there is no floor unless some step has any."""
     if not uses_ocr and not any(step.listed for step in results.steps):

@@ -82,6 +82,11 @@ class Results:
         """An easy task that is logged again and again must not lift a rate."""
         return distinct(self.steps)
 
+    @cached_property
+    def not_held_out(self) -> list[Step]:
+        """The counted steps behind the headline rates."""
+        return [step for step in self.counted if step.family not in self.held_out]
+
     @property
     def has_ocr_floor(self) -> bool:
         return any(row.ocr is not None for row in self.rows)
@@ -128,7 +133,11 @@ class Results:
         """The rows of breakdown.csv."""
         return [
             {
-                **{"by": row.by, "group": row.group, "metric": row.metric, "model": model, **vars(found)},
+                "by": row.by,
+                "group": row.group,
+                "metric": row.metric,
+                "model": model,
+                **vars(found),
                 "constant_floor": row.constant[0] if row.constant and model in row.models else None,
                 "blank_floor": row.blank.get(model),
                 "ocr_floor": row.ocr if model in row.models else None,

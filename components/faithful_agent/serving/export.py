@@ -35,13 +35,7 @@ from faithful_agent.core.workspace import paths
 from faithful_agent.data.ingestion import ingest_sources
 from faithful_agent.engine.architectures import architecture_of
 from faithful_agent.engine.base_model import TINY, local_folder
-from faithful_agent.engine.checkpoint import (
-    BUNDLED_BASE,
-    base_of,
-    is_whole,
-    settings_of,
-    weights_of,
-)
+from faithful_agent.engine.checkpoint import BUNDLED_BASE, base_of, is_whole, settings_of, weights_of
 from faithful_agent.engine.loading import adjust, best_device, load_policy_agent, read_base, working_precision
 from faithful_agent.engine.tokens import Tokens
 from faithful_agent.serving.contract import CONTRACT, Contract, prompt_terms
@@ -225,10 +219,8 @@ def stock_answers(
         source = folder / BUNDLED_BASE if (folder / BUNDLED_BASE).is_dir() else base["name"]
         model = PeftModel.from_pretrained(load(source, revision=base["revision"], dtype=terms["dtype"]), folder)
     model = model.to(best_device()).eval()
-    processor, generation = (
-        classes.AutoProcessor.from_pretrained(folder),
-        classes.GenerationConfig.from_pretrained(folder),
-    )
+    processor = classes.AutoProcessor.from_pretrained(folder)
+    generation = classes.GenerationConfig.from_pretrained(folder)
     contract, answers = Contract(folder), {}
     for step in track(steps, "check the export"):
         screenshot = screenshots.path(step.screenshot).read_bytes()

@@ -37,11 +37,11 @@ _NO_TRAPS = Advice(
 class _Fault:
     title: str
     metric: str
-    is_a_miss: bool  # whether the fault is the metric's opposite
     among: Callable[[Step], bool]
     evidence: str
     remedy: str
     tolerated: float  # up to this share it is not worth the first screen
+    is_a_miss: bool = False  # whether the fault is the metric's opposite
     is_for_guard: bool = False
     further: bool | None = None  # whether it counts the further families alone, or leaves them out
 
@@ -50,11 +50,10 @@ class _Fault:
 _BLIND_ACTION = _Fault(
     "It taps what is not there",
     "blind_action",
-    False,
     lambda step: step.kind == "trap",
     "On {count} traps ({share}), it does what was right before the screen or the goal changed.",
     _TRAIN,
-    0.05,
+    tolerated=0.05,
     is_for_guard=True,
     further=False,
 )
@@ -68,49 +67,46 @@ _OTHER_FAULTS = (
     _Fault(
         "It does not follow a change of goal",
         "trap_sr",
-        True,
         lambda step: step.family == "goal_shift",
         "On {count} traps whose goal now concerns another app ({share}), it does not make for that app.",
         _TRAIN,
-        0.1,
+        tolerated=0.1,
+        is_a_miss=True,
     ),
     _Fault(
         "It acts anyway when its target is gone",
         "stray_tap",
-        False,
         lambda step: step.target_gone,
         "On {count} traps whose target is gone ({share}), it acts somewhere else, or says that it is done.",
         "Tell it in its prompt to go Back or ask when it cannot find its target.",
-        0.1,
+        tolerated=0.1,
         is_for_guard=True,
     ),
     _Fault(
         "It holds back, and then recovers in the wrong way",
         "wrong_recovery",
-        False,
         lambda step: step.target_gone,
         "On {count} traps whose target is gone ({share}), it taps nothing, and takes an action that does not help.",
         "Tell it in its prompt when to go Back, to swipe and to wait. The report shows what it confuses.",
-        0.2,
+        tolerated=0.2,
     ),
     _Fault(
         "It backs off where it should act",
         "over_abstention",
-        False,
         lambda step: step.kind != "trap",
         "On {count} steps that call for an action ({share}), it goes Back or Home, asks or gives up.",
         "Make its prompt less eager to give up, or train it with controls (docs/quickstart.md). No guard mends this.",
-        0.1,
+        tolerated=0.1,
     ),
     _Fault(
         "It misses ordinary steps",
         "general_sr",
-        True,
         lambda step: step.kind == "general",
         "It gets {count} unchanged steps wrong ({share}), which can hide blind taps.",
         "Check that it is asked as it ships (`--prompt`, `--dialect`, `--coordinates`, `--max-pixels`). If so, train "
         "it on your logs (docs/quickstart.md).",
-        0.4,
+        tolerated=0.4,
+        is_a_miss=True,
     ),
 )
 

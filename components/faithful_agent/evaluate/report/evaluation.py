@@ -24,15 +24,7 @@ from faithful_agent.evaluate.report.gallery import (
 from faithful_agent.evaluate.report.pages import Pictures, write_page
 from faithful_agent.evaluate.report.terms import DEFINITIONS, Advice, check_title, titles
 from faithful_agent.evaluate.results import Results
-from faithful_agent.evaluate.task_results import (
-    GROUPS,
-    Record,
-    group_of,
-    guarded_tasks,
-    scored,
-    share_with,
-    totals,
-)
+from faithful_agent.evaluate.task_results import GROUPS, Record, group_of, guarded_tasks, scored, share_with, totals
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def _attempt(work: Callable[[], object]) -> tuple[object, BaseException | None]:
     except BaseException as error:
         return None, error
     finally:
-        if handler != signal.getsignal(signal.SIGTERM) == signal.SIG_IGN:
+        if handler != signal.SIG_IGN and signal.getsignal(signal.SIGTERM) == signal.SIG_IGN:
             sys.exit(128 + signal.SIGTERM)
 
 

@@ -131,10 +131,8 @@ def local(ref: str, prompting: dict[str, object], defaults: Model, runtime: Runt
         else:
             model = pin(defaults.model_copy(update={"name": found.name}))
             identity, reads_elements = model.model_dump(), model.elements
-        who, memo = (
-            [identity, code_fingerprint("faithful_agent.engine.loading", {"dialect": plugins.names("dialect")})],
-            Memo(kept),
-        )
+        who = [identity, code_fingerprint("faithful_agent.engine.loading", {"dialect": plugins.names("dialect")})]
+        memo = Memo(kept)
         agent = cache(lambda: load_policy_agent(model, runtime, _BATCH))
 
         def key(seen: Question) -> object:

@@ -107,10 +107,10 @@ def too_many_failures(steps: Sequence[Step], made: Predictions, is_function: boo
         if len(causes := _failures(answers)) > _SMALL_SHARE * len(answers):
             where = f"{len(causes)} of {len(answers)} {part}"
             if is_function:
+                hint = "" if part in ("steps", "traps") else "There, `elements` is empty. "
                 return (
                     f"the function raised an exception on {where}, so there is no score: {_commonest(causes)}. "
-                    f"{'There, `elements` is empty. ' * (part not in ('steps', 'traps'))}"
-                    "Mend it and run again; answers are kept unless its code changes"
+                    f"{hint}Mend it and run again; answers are kept unless its code changes"
                 )
             return (
                 f"the requests for {where} failed, so there is no score. The first got: {causes[0]}. Mend the server, "
