@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.captions import caption
@@ -12,7 +12,15 @@ from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.plugins import register
 from faithful_agent.core.steps import Element
-from faithful_agent.core.syntax import GRID_1000, frame_in_words, on_grid, read_tool_call, regridded
+from faithful_agent.core.syntax import (
+    GRID_1000,
+    answer_start,
+    frame_in_words,
+    on_grid,
+    on_screen,
+    plain_thought,
+    regridded,
+)
 from faithful_agent.core.text import one_line
 
 _GRID = 1000
@@ -65,6 +73,21 @@ _DESCRIPTION = {
     "coordinates": f"x then y, each from 0 to {_GRID} across the screenshot.",
 }
 
+# A `mobile_use` tool call as Qwen3-VL, Qwen3.5, GUI-Owl and MAI-UI write it, and as their own runners forgive it.
+_UNTAGGED = re.compile(r'\{\s*"name":\s*"mobile_use"')  # all that GUI-Owl 1.0's runner looks for
+_FUNCTION = re.compile(r"<function=(\w+)>")
+_PARAMETER = re.compile(r"(\w+)>\n?(.*?)\n?</parameter>", re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*"?)|,(?=\s*[}\]])', re.DOTALL)
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
+_KINDS = {
+    "tap": "click",
+    "open_app": "open",
+    "double_click": "double_tap",
+    "scroll": "swipe",
+    **dict.fromkeys(("interact", "call_user", "calluser"), "ask_user"),
+}
+_NAMES = {"start_coordinate": "coordinate", "end_coordinate": "coordinate2"}
+
 
 def render_prompt(
     goal: str, history: Sequence[Action], size: Size, instruction: str | None, can_open: bool, grid: Size = GRID_1000
@@ -78,12 +101,12 @@ def render_prompt(
     return "\n".join(lines)
 
 
-def render_screen_text(lines: Sequence[Element], size: Size, grid: Size = GRID_1000) -> str:
+def _render_screen_text(lines: Sequence[Element], size: Size, grid: Size) -> str:
     placed = (f"{_json(line.text)} {_json(on_grid(line.box.centre, size, grid))}" for line in lines)
     return "\n".join(["Text on the screen:", *placed])
 
 
-def render_elements(entries: Sequence[Element], size: Size, grid: Size = GRID_1000) -> str:
+def _render_elements(entries: Sequence[Element], size: Size, grid: Size) -> str:
     placed = (f"{_words(caption(entry))} {_json(on_grid(entry.box.centre, size, grid))}" for entry in entries)
     return "\n".join(["Elements on the screen:", *(f"- {line}" for line in placed)])
 
@@ -129,36 +152,67 @@ def _json(value: object) -> str:
     return _TAG.sub(r"\\u003c", json.dumps(value, ensure_ascii=False))
 
 
-def _parse_leniently(text: str, size: Size, grid: Size = GRID_1000) -> ParsedAnswer:
+def _parse_leniently(text: str, size: Size, grid: Size) -> ParsedAnswer:
     """An answer in the very form that we ask for is read as it always is."""
     strict = parse_answer(text, size, grid)
-    return strict if strict.action and text.startswith("Thought:") else read_tool_call(text, size, grid)
+    return strict if strict.action and text.startswith("Thought:") else _read_tool_call(text, size, grid)
+
+
+def _read_tool_call(text: str, size: Size, grid: Size) -> ParsedAnswer:
+    """The first call counts, whatever follows it, since that is the one which a phone would get."""
+    start = text.find(_OPEN, answer_start(text))
+    if start < 0 and (untagged := _UNTAGGED.search(text, answer_start(text))):
+        start = untagged.start()
+    if start >= 0:
+        try:
+            name, arguments = _call(text[start:].removeprefix(_OPEN).lstrip().removeprefix('"'))
+            if name == "mobile_use":
+                return ParsedAnswer(text, plain_thought(text[:start]), on_screen(_ours(arguments), grid, size))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            pass
+    return ParsedAnswer(text, text.strip(), None)
+
+
+def _call(body: str) -> tuple[str, dict[str, Any]]:
+    if function := _FUNCTION.match(body):  # Qwen3.5's form
+        parameters = map(_PARAMETER.match, body.partition("</function>")[0].split("<parameter=")[1:])
+        given = {found[1]: found[2] for found in parameters if found}
+        return function[1], given | ({"time": float(given["time"])} if "time" in given else {})
+    call, _ = json.JSONDecoder(strict=False).raw_decode(_STRING_OR_LAST_COMMA.sub(_mended, body))
+    arguments = call["arguments"]
+    return call["name"], json.loads(arguments) if isinstance(arguments, str) else arguments
+
+
+def _mended(found: re.Match[str]) -> str:
+    """JSON allows no comma before a bracket, and no `\\'`, which MAI-UI is told to write."""
+    return _ESCAPE.sub(lambda escape: "'" if escape[0] == "\\'" else escape[0], found[1] or "")
+
+
+def _ours(arguments: dict[str, Any]) -> dict[str, Any]:
+    ours = {_NAMES.get(name, name): value for name, value in arguments.items()}
+    kind = ours["action"].strip().lower()
+    if kind == "swipe":  # MAI-UI's. Whose direction a `scroll` would name is not known
+        ours["finger"] = ours.get("direction")
+    status = ours.get("status", "success")
+    ours["status"] = "failure" if status == "fail" else status
+    return ours | {"action": _KINDS.get(kind, kind)}
 
 
 def in_pixels(sent: Size) -> Dialect:
-    """The same with points in pixels of the image as it was sent, which is how Qwen2.5-VL writes them."""
-    return replace(
-        MOBILE_USE,
+    """The dialect with its points on that grid. Qwen2.5-VL writes them in pixels of the image as it was sent."""
+    return Dialect(
         render_prompt=partial(render_prompt, grid=sent),
         render_answer=partial(render_answer, grid=sent),
         parse_answer=partial(parse_answer, grid=sent),
-        parse_leniently=partial(_parse_leniently, grid=sent),
-        render_screen_text=partial(render_screen_text, grid=sent),
-        render_elements=partial(render_elements, grid=sent),
+        description=_DESCRIPTION,
         system=_SYSTEM.replace(frame_in_words(GRID_1000), frame_in_words(sent)),
+        markers=(_OPEN, _CLOSE),
+        render_screen_text=partial(_render_screen_text, grid=sent),
+        render_elements=partial(_render_elements, grid=sent),
+        in_pixels=in_pixels,
+        parse_leniently=partial(_parse_leniently, grid=sent),
     )
 
 
-MOBILE_USE = Dialect(
-    render_prompt,
-    render_answer,
-    parse_answer,
-    _DESCRIPTION,
-    _SYSTEM,
-    (_OPEN, _CLOSE),
-    render_screen_text,
-    render_elements,
-    in_pixels,
-    _parse_leniently,
-)
+MOBILE_USE = in_pixels(GRID_1000)
 register("dialect", "mobile_use", render_prompt, lambda: MOBILE_USE)
