@@ -15,8 +15,8 @@ from PIL import Image
 from faithful_agent.core.actions import Action
 from faithful_agent.core.geometry import Point
 from faithful_agent.core.store.screenshots import decode, encode
-from faithful_agent.data.demo.device import DemoPhone
 from faithful_agent.data.demo.phone import APPS, SIZE
+from faithful_agent.tools.phone.device import DemoPhone
 from tests.smoke import eventually, free_port
 
 SHELL_SYNTAX = """it's "a b"; echo x > ran; $(echo x > ran) `echo x > ran` && $HOME * \\ 100%s % s #"""

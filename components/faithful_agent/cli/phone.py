@@ -38,10 +38,10 @@ def drive(
 ) -> None:
     """Run an agent on a phone, behind the guard, and record the task. Exits with 1 unless you confirm a success."""
     from faithful_agent.core.settings.params import ambient_params
-    from faithful_agent.data.demo.device import DemoPhone
     from faithful_agent.data.recorder import Recorder
     from faithful_agent.tools.audit.choice import AgentChoice
     from faithful_agent.tools.phone.adb import AdbPhone, open_shell
+    from faithful_agent.tools.phone.device import DemoPhone
     from faithful_agent.tools.phone.drive import Drive
 
     if not goal.strip():

@@ -8,11 +8,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from faithful_agent.core.actions import Action
-from faithful_agent.core.device import CannotPerformError, HiddenScreenError
 from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.geometry import Point
 from faithful_agent.core.store.screenshots import decode
 from faithful_agent.tools.phone.adb import AdbPhone, open_shell
+from faithful_agent.tools.phone.device import CannotPerformError, HiddenScreenError
 from tests.adb import SHELL_SYNTAX
 
 

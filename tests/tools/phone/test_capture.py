@@ -11,9 +11,9 @@ from faithful_agent.core.actions import HOME, Action
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store.screenshots import decode
-from faithful_agent.data.demo.device import DemoPhone
 from faithful_agent.data.hierarchy import parse_hierarchy
 from faithful_agent.tools.phone.capture import Capture
+from faithful_agent.tools.phone.device import DemoPhone
 
 
 @pytest.fixture

@@ -18,12 +18,12 @@ from operator import truediv
 from adbutils import AdbClient, AdbConnection, AdbDevice, AdbError
 
 from faithful_agent.core.actions import Action
-from faithful_agent.core.device import CannotPerformError, HiddenScreenError
 from faithful_agent.core.errors import InputError, TransientError
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import name_words
+from faithful_agent.tools.phone.device import CannotPerformError, HiddenScreenError
 
 _PATIENCE = 60  # seconds; a dump alone may wait ten for the screen to come to rest
 _REMEDIES = {

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from faithful_agent.core.device import Device, HiddenScreenError
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store import screenshots
@@ -17,6 +16,7 @@ from faithful_agent.data.hierarchy import is_password_field, xml_tags
 from faithful_agent.data.leaks import look_alikes, thumbnail
 from faithful_agent.data.readers.screens import check_holds_no_log, is_picture
 from faithful_agent.data.recording import read_screenshot
+from faithful_agent.tools.phone.device import Device, HiddenScreenError
 from faithful_agent.tools.phone.screen import Snapshot, snapshot
 from faithful_agent.tools.phone.terminal import show
 

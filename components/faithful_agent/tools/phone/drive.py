@@ -8,13 +8,13 @@ from typing import Any
 
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.agent import Answer, Observation, question_of
-from faithful_agent.core.device import CannotPerformError, Device, HiddenScreenError
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import one_line
 from faithful_agent.core.tree import on_screen
 from faithful_agent.data.recorder import Episode, Recorder
 from faithful_agent.tools.guard.verdict import OnStop, has_moved, judge
+from faithful_agent.tools.phone.device import CannotPerformError, Device, HiddenScreenError
 from faithful_agent.tools.phone.screen import Snapshot, snapshot
 from faithful_agent.tools.phone.terminal import agrees, ask, show
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from faithful_agent.core.device import Device, HiddenScreenError
 from faithful_agent.core.drawing import STILL, has_changed
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store import screenshots
 from faithful_agent.data.hierarchy import Hierarchy, read_hierarchy
+from faithful_agent.tools.phone.device import Device, HiddenScreenError
 
 
 @dataclass(frozen=True)

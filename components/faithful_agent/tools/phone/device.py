@@ -1,10 +1,10 @@
-"""The demo phone as a device for `drive`: all its apps open, for any goal."""
+"""What an agent's loop may know of a phone and do with it, and the demo phone as one."""
 
 from dataclasses import replace
+from typing import Protocol
 from xml.etree import ElementTree
 
 from faithful_agent.core.actions import Action
-from faithful_agent.core.device import CannotPerformError
 from faithful_agent.core.geometry import Box
 from faithful_agent.core.store.screenshots import encode
 from faithful_agent.core.text import may_be_same
@@ -14,7 +14,30 @@ from faithful_agent.data.demo.phone import APPS, SIZE, State, Widget, advance, m
 _NAME = "drive"
 
 
+class HiddenScreenError(Exception):
+    """The screen is off, or its app forbids screenshots."""
+
+
+class CannotPerformError(Exception):
+    """The device has no way to take this action, though the person who holds it may."""
+
+
+class Device(Protocol):
+    """It knows of no task, so it cannot tell whether one is done or a tap was blind."""
+
+    def screenshot(self) -> bytes:
+        """A PNG file of the screen as it is held."""
+
+    def hierarchy(self) -> bytes | None:
+        """The screen's `uiautomator dump`, or None where the device gives none."""
+
+    def perform(self, action: Action) -> None:
+        """Points are pixels of the latest screenshot."""
+
+
 class DemoPhone:
+    """All its apps open, for any goal."""
+
     def __init__(self) -> None:
         self._phone = make_phone(_NAME, next(iter(APPS)), long_list=False)
         self._state = State("launcher")
