@@ -1,12 +1,13 @@
-"""From a recording to stored steps: split, history, target and app, the same way for every source."""
+"""From a recording to stored steps: split, history, target, app and passwords, the same way for every source."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from faithful_agent.core.actions import Action
-from faithful_agent.core.elements import element_at, equivalents, guess_target, is_large
+from faithful_agent.core.elements import element_at, equivalents, guess_target, is_large, labels_in
 from faithful_agent.core.errors import InputError, located
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.seeding import draw
@@ -14,9 +15,8 @@ from faithful_agent.core.settings.ingest import Ingest, Limits
 from faithful_agent.core.steps import LABELLED, Alternative, Element, Split, Step
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import app_key, is_launcher, name_in
-from faithful_agent.core.tree import on_screen
-from faithful_agent.data.passwords import typed_passwords
-from faithful_agent.data.recording import RecordedStep, Recording, check_holds, read_screenshot
+from faithful_agent.core.tree import PasswordField, names_a_password, on_screen
+from faithful_agent.data.recording import RecordedStep, Recording, check_holds
 
 
 def store_episode(recording: Recording, settings: Ingest, dataset: Path, length: int | None) -> list[Step]:
@@ -94,8 +94,7 @@ def _history(recording: Recording, earlier: list[Step], size: Size, most: int) -
 
 
 def _screenshot(recorded: RecordedStep, limits: Limits) -> tuple[bytes, Size]:
-    given = recorded.screenshot
-    content = read_screenshot(given, limits) if isinstance(given, Path) else given
+    content = recorded.content(limits)
     size = screenshots.checked_size(content, limits.image_megapixels)
     if recorded.size and recorded.size != size:
         raise InputError(
@@ -148,3 +147,43 @@ def _target(recorded: RecordedStep, elements: tuple[Element, ...], size: Size) -
             return given, recorded.target_guessed
     found = element_at(tap, elements, size)
     return (found, False) if found else (guess_target(tap, elements, size), True)
+
+
+# Telling which text was typed into a password field.
+
+
+def typed_passwords(steps: Sequence[RecordedStep]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_typed_passwords(steps)))
+
+
+def _typed_passwords(steps: Sequence[RecordedStep]) -> Iterator[str]:
+    """In doubt a text counts as a password, since that costs only its sight in a report."""
+    tapped: RecordedStep | None = None  # the step that chose the field
+    for step in steps:
+        if step.action.kind == "type" and step.action.text and _is_in_a_password_field(step, tapped):
+            yield step.action.text
+        if step.action.tap and not step.generated:
+            tapped = step
+        elif step.action.kind not in ("wait", "swipe"):  # Enter, Tab or a full field may move the focus
+            tapped = None
+
+
+def _is_in_a_password_field(typing: RecordedStep, tapped: RecordedStep | None) -> bool:
+    if typing.secret or names_a_password(typing.instruction or ""):
+        return True
+    may_be = typing.secret is None and _shows_a_password_field(typing)
+    if tapped is None or (tap := tapped.action.tap) is None:
+        return may_be
+    if any(isinstance(element, PasswordField) and element.box.holds(tap) for element in tapped.elements):
+        return True
+    size = tapped.size or Size(0, 0)
+    box = tapped.target or element_at(tap, tapped.elements, size) or guess_target(tap, tapped.elements, size)
+    # OCR finds a field's hint, which may lie to the left of the tap.
+    row = [e.text for e in tapped.elements if e.box.top <= tap.y <= e.box.bottom and e.box.height <= 2 * box.height]
+    if any(map(names_a_password, [*labels_in(box, tapped.elements), *row, tapped.instruction or ""])):
+        return True
+    return may_be and not _shows_a_password_field(tapped)  # the tap has opened it
+
+
+def _shows_a_password_field(step: RecordedStep) -> bool:
+    return any(isinstance(e, PasswordField) or (len(e.text) < 40 and names_a_password(e.text)) for e in step.elements)

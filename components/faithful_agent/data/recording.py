@@ -52,6 +52,10 @@ class RecordedStep:
     also_right: tuple[Alternative, ...] = ()
     subsplits: tuple[str, ...] = ()  # besides its episode's
 
+    def content(self, limits: Limits) -> bytes:
+        """Of the screenshot's file."""
+        return read_screenshot(self.screenshot, limits) if isinstance(self.screenshot, Path) else self.screenshot
+
 
 @dataclass(frozen=True)
 class Note:

@@ -23,8 +23,8 @@ from faithful_agent.core.settings.ingest import Ingest
 from faithful_agent.core.steps import Element
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.text import one_line
-from faithful_agent.data.passwords import typed_passwords
-from faithful_agent.data.recording import Note, RecordedStep, Recording, read_screenshot
+from faithful_agent.data.episodes import typed_passwords
+from faithful_agent.data.recording import Note, RecordedStep, Recording
 from faithful_agent.method.traps.pixels import is_flat
 
 _LONGEST_LABEL = 80  # characters; longer text is kept as the lines that OCR reads
@@ -46,9 +46,7 @@ def with_screen_text(recording: Recording, settings: Ingest, cache: Path | None,
         if step.generated:
             continue
         with located(step.place):
-            given = step.screenshot
-            content = read_screenshot(given, settings.limits) if isinstance(given, Path) else given
-            image, is_stale = _checked(content, step.elements, settings.limits.image_megapixels)
+            image, is_stale = _checked(step.content(settings.limits), step.elements, settings.limits.image_megapixels)
         if step.action.text in secrets:  # the elements that tell it may go
             step = replace(step, secret=True)
         if is_stale:

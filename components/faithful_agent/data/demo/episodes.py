@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import cycle
 from typing import get_args
 
-from faithful_agent.core.actions import BACK, HOME, Action, swipe
+from faithful_agent.core.actions import BACK, HOME, WAIT, Action, swipe
 from faithful_agent.core.geometry import Box
 from faithful_agent.core.progress import track
 from faithful_agent.core.seeding import generator
@@ -20,6 +20,7 @@ from faithful_agent.core.steps import Element, Split
 from faithful_agent.core.store.screenshots import encode
 from faithful_agent.data.demo.draw import draw_screen
 from faithful_agent.data.demo.phone import (
+    APPS,
     LAUNCHER,
     LIST_TAB,
     OPEN,
@@ -29,11 +30,10 @@ from faithful_agent.data.demo.phone import (
     SIZE,
     SWITCH_TAB,
     TURN_ON,
-    DemoPhone,
     Phone,
     State,
     advance,
-    demo_phones,
+    make_phone,
     widgets,
 )
 from faithful_agent.data.recording import RecordedStep, Recording
@@ -41,10 +41,22 @@ from faithful_agent.method.traps.families.loading import LOADING
 from faithful_agent.method.traps.pixels import below_app_bar
 
 _FROM_LAUNCHER = 0.3
-_WAIT = Action("wait")
+_EXTRAS = ("search", "long_list", "page")
 _LAUNCHER, _LIST = State("launcher"), State("list")
 
 _Look = tuple[bytes, tuple[Element, ...]]
+
+
+@dataclass(frozen=True)
+class _DemoPhone:
+    """A phone of a demo source. It has its own colours and orders, and belongs to one split."""
+
+    name: str
+    split: Split
+    extra: str  # the kind of tasks that it has beside its list and its switches
+    phone: Phone
+    launcher: Phone  # several share one, since a distinct screen is what costs time on a CPU
+    intruder: Phone | None  # the split's previous phone, whose app may come to the front
 
 
 @dataclass(frozen=True)
@@ -56,7 +68,7 @@ class _Task:
 
 
 def demo_recordings(source: DemoSource) -> Iterator[Recording]:
-    for each in track([each for split in get_args(Split) for each in demo_phones(source, split)], "ingest demo"):
+    for each in track([each for split in get_args(Split) for each in _demo_phones(source, split)], "ingest demo"):
         rows = ROWS // 2 if source.setbacks else ROWS  # which makes room for the setbacks' steps
         tasks = list(_tasks(each.phone, each.extra, rows, generator("tasks", each.name)))
         if source.setbacks:
@@ -64,6 +76,19 @@ def demo_recordings(source: DemoSource) -> Iterator[Recording]:
             tasks = [*_with_setbacks([*tasks, *_begun_searches(each, rng)], each, rng), *_second_visits(each, rng)]
         for at, task in enumerate(tasks):
             yield Recording("demo", f"{each.name}-{at}", list(_walk(task, each)), each.split, history=task.history)
+
+
+def _demo_phones(source: DemoSource, split: Split) -> list[_DemoPhone]:
+    count = {"train": source.train_phones, "validation": source.validation_phones, "test": source.test_phones}[split]
+    per_launcher = 4 if source.setbacks else 8
+    phones: list[_DemoPhone] = []
+    for number in range(count):
+        name, extra = f"{source.seed}-{split}-{number}", _EXTRAS[number % len(_EXTRAS)]
+        app = list(APPS)[(number + source.seed) % len(APPS)]
+        phone = make_phone(name, app, long_list=extra == "long_list")
+        launcher = make_phone(f"{source.seed}-{split}-launcher-{number // per_launcher}", app, long_list=False)
+        phones.append(_DemoPhone(name, split, extra, phone, launcher, phones[-1].phone if phones else None))
+    return phones
 
 
 def _tasks(phone: Phone, extra: str, rows: int, rng: random.Random) -> Iterator[_Task]:
@@ -99,7 +124,7 @@ def _tasks(phone: Phone, extra: str, rows: int, rng: random.Random) -> Iterator[
             yield task(OPEN, item, BACK, item, start=State("page", page=page))
 
 
-def _with_setbacks(tasks: list[_Task], each: DemoPhone, rng: random.Random) -> list[_Task]:
+def _with_setbacks(tasks: list[_Task], each: _DemoPhone, rng: random.Random) -> list[_Task]:
     """The same tasks, of which those that pass through the list get there in the ways that whole tasks do."""
     opening = Action("open", text=each.phone.app)
     opened = _Task("", (), history=(opening,))
@@ -107,7 +132,7 @@ def _with_setbacks(tasks: list[_Task], each: DemoPhone, rng: random.Random) -> l
     closed = replace(opened, history=(opening, BACK))  # Back closed something, and the app stayed
     ways = [_Task("", (opening,), _LAUNCHER), opened, opened, opened, closed, *intruded]
     # A page that loads is one more screen, so only some phones have it.
-    waits = [] if each.extra == "long_list" else [replace(opened, moves=(_WAIT,))]
+    waits = [] if each.extra == "long_list" else [replace(opened, moves=(WAIT,))]
     ways = [*waits, *rng.sample(ways, len(ways)), _Task("", ())]
     tasks = list(tasks)
     passing = [at for at, task in enumerate(tasks) if task.start in (_LAUNCHER, _LIST)]
@@ -118,13 +143,13 @@ def _with_setbacks(tasks: list[_Task], each: DemoPhone, rng: random.Random) -> l
     return [*tasks, *(replace(way, goal=tasks[rng.choice(passing)].goal) for way in (*waits, *intruded))]
 
 
-def _begun_searches(each: DemoPhone, rng: random.Random) -> Iterator[_Task]:
+def _begun_searches(each: _DemoPhone, rng: random.Random) -> Iterator[_Task]:
     """A phone without a search screen still taps the field, so that enough traps hide it."""
     if each.extra != "search":
         yield _Task(rng.choice(SEARCH).format(app=each.phone.app, label=rng.choice(QUERIES)), ("Search",))
 
 
-def _second_visits(each: DemoPhone, rng: random.Random) -> Iterator[_Task]:
+def _second_visits(each: _DemoPhone, rng: random.Random) -> Iterator[_Task]:
     """Tasks that go well after Back and a return. Without them such a history would always mean a dead end."""
     if each.extra == "long_list":
         return
@@ -139,13 +164,13 @@ def _second_visits(each: DemoPhone, rng: random.Random) -> Iterator[_Task]:
         yield _Task(rng.choice(OPEN).format(app=app, label=second), (second,), history=(opening, BACK, opening))
 
 
-def _walk(task: _Task, each: DemoPhone) -> Iterator[RecordedStep]:
+def _walk(task: _Task, each: _DemoPhone) -> Iterator[RecordedStep]:
     """A move that is Home stands on another app's screen, and one that waits on a page that is loading."""
     state = task.start
     for move in task.moves:
         at_launcher = state.view == "launcher"
         shown = each.launcher if at_launcher else each.intruder if move == HOME and each.intruder else each.phone
-        screenshot, elements = _loading(shown) if move == _WAIT else _look(shown, state)
+        screenshot, elements = _loading(shown) if move == WAIT else _look(shown, state)
         if isinstance(move, str):
             action = Action("click", next(element.box.centre for element in elements if element.text == move))
         else:

@@ -7,8 +7,7 @@ from typing import Literal
 from faithful_agent.core.actions import Action
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.seeding import generator
-from faithful_agent.core.settings.ingest import DemoSource
-from faithful_agent.core.steps import Element, Split
+from faithful_agent.core.steps import Element
 
 SIZE = Size(360, 640)
 ROWS = 4
@@ -30,7 +29,6 @@ QUERIES = ("apple", "river", "tiger", "paper", "green", "lemon", "stone", "cloud
 OPEN = ("Open {label} in {app}", "In {app}, show {label}", "Go to {label} in {app}")
 TURN_ON = ("In {app}, turn on {label}", "Enable {label} in {app}")
 SEARCH = ("Search {app} for {label}", "In {app}, search for {label}")
-_EXTRAS = ("search", "long_list", "page")
 
 Colour = tuple[int, int, int]
 
@@ -153,29 +151,3 @@ def _tab(at: int, label: str, state: State) -> Widget:
 def _cell(at: int) -> Box:
     left, top = 20 + 170 * (at % 2), 50 + 145 * (at // 2)
     return Box(left, top, left + 150, top + 125)
-
-
-# The phones of a demo source. Each has its own colours and orders, and belongs to one split.
-
-
-@dataclass(frozen=True)
-class DemoPhone:
-    name: str
-    split: Split
-    extra: str  # the kind of tasks that it has beside its list and its switches
-    phone: Phone
-    launcher: Phone  # several share one, since a distinct screen is what costs time on a CPU
-    intruder: Phone | None  # the split's previous phone, whose app may come to the front
-
-
-def demo_phones(source: DemoSource, split: Split) -> list[DemoPhone]:
-    count = {"train": source.train_phones, "validation": source.validation_phones, "test": source.test_phones}[split]
-    per_launcher = 4 if source.setbacks else 8
-    phones: list[DemoPhone] = []
-    for number in range(count):
-        name, extra = f"{source.seed}-{split}-{number}", _EXTRAS[number % len(_EXTRAS)]
-        app = list(APPS)[(number + source.seed) % len(APPS)]
-        phone = make_phone(name, app, long_list=extra == "long_list")
-        launcher = make_phone(f"{source.seed}-{split}-launcher-{number // per_launcher}", app, long_list=False)
-        phones.append(DemoPhone(name, split, extra, phone, launcher, phones[-1].phone if phones else None))
-    return phones

@@ -12,8 +12,8 @@ from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.store.text import parse_json
 from faithful_agent.data.frames import scaled
 from faithful_agent.data.hierarchy import Hierarchy, android_element
+from faithful_agent.data.readers.screens import screen_recording
 from faithful_agent.data.recording import Found, Origin, Reader, read_at, read_file, register_format, validate
-from faithful_agent.data.screen_tasks import screen_recording
 
 
 class _View(BaseModel):
