@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from faithful_agent.core import spellings
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.steps import Alternative, Split
 from faithful_agent.core.tree import WrittenElement
-from faithful_agent.data.recording import check_holds, read_at, validate
+from faithful_agent.data.recording import Record, check_holds, read_at, validate
 
 Entries = Iterable[tuple[str, dict[str, Any] | InputError]]  # each with its place
 
@@ -23,14 +23,12 @@ _FAMILY = re.compile(r"\w[\w-]{0,39}")
 _FLOOD = 1000  # bad entries, past which a file with fewer good ones is given up
 
 
-class _Aimed(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
+class _Aimed(Record):
     target: _Edges | None = None
 
 
-class Line(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, str_strip_whitespace=True)
+class Line(Record):
+    model_config = ConfigDict(str_strip_whitespace=True)
 
     source: str = Field(_SOURCE, pattern=r"^[\w.-]+$")
     episode: str = Field(min_length=1)

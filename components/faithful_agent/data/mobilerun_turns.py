@@ -10,9 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import Field, PositiveInt
 
 from faithful_agent.core.errors import InputError
+from faithful_agent.data.recording import Record
 
 _TURN_STARTS = ("FastAgentInputEvent", "ManagerContextEvent", "CodeActInputEvent")
 _VERDICTS = ("FastAgentEndEvent", "ManagerPlanDetailsEvent", "CodeActEndEvent")
@@ -30,16 +31,12 @@ _PARAMETERS = {  # in the order in which code gives them
 }
 
 
-class Model(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
-
-
-class _Display(Model):
+class _Display(Record):
     width: PositiveInt | None = None
     height: PositiveInt | None = None
 
 
-class Done(Model):
+class Done(Record):
     """An action of the macro."""
 
     action_type: str
@@ -58,10 +55,10 @@ class Done(Model):
     element_index: int | None = None
 
 
-class Event(Model):
+class Event(Record):
     type: str
     tool_name: str = ""
-    tool_args: dict[str, Any] = {}
+    tool_args: dict[str, Any] = Field(default={})
     success: bool = False
     summary: str = ""
     thought: str = ""

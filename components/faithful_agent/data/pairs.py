@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
 from faithful_agent.core import spellings
 from faithful_agent.core.actions import Action
@@ -15,12 +15,10 @@ from faithful_agent.core.geometry import Size
 from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element, Step
 from faithful_agent.data.logs import entries
-from faithful_agent.data.recording import validate
+from faithful_agent.data.recording import Record, validate
 
 
-class _Pair(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
+class _Pair(Record):
     screen: tuple[PositiveInt, PositiveInt]
     boxes: list[tuple[float, float, float, float]] = Field(default=[])
     truth: Any

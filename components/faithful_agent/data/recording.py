@@ -4,10 +4,11 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from faithful_agent.core.actions import Action
 from faithful_agent.core.errors import InputError, located
@@ -24,6 +25,12 @@ Row = TypeVar("Row", bound=BaseModel)
 
 _MOST_BYTES = 64 * 2**20  # of a hierarchy or an episode's JSON, which take far more memory once parsed
 _BYTES_PER_MEGAPIXEL = 8e6  # four channels of 16 bits, not compressed
+
+
+class Record(BaseModel):
+    """A part of a source's JSON, as `validate` checks it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
 @dataclass(frozen=True)
@@ -97,16 +104,31 @@ class Origin:
 Found = Callable[[], Recording] | InputError
 
 
+Read = Callable[[list[Path], Origin], Iterator[Found]]  # given all of a source's files, since episodes can span them
+
+
 @dataclass(frozen=True)
 class Reader:
     fits: Callable[[Path], bool]  # whether a file is in its format
-    read: Callable[[Path, Origin], Iterator[Found]]
-    # For a format whose episodes can span files. It is given all of a source's at once, in place of `read`.
-    read_together: Callable[[list[Path], Origin], Iterator[Found]] | None = None
+    read: Read
 
 
-def register_format(name: str, reader: Reader) -> None:
-    register("reader", name, reader.read, lambda: reader)
+def register_format(name: str, fits: Callable[[Path], bool], read: Read) -> None:
+    register("reader", name, read, lambda: Reader(fits, read))
+
+
+def file_by_file(read: Callable[[Path, Origin], Iterator[Found]]) -> Read:
+    """For a format whose files stand alone. An error loses the rest of one file."""
+
+    @wraps(read)  # a plug-in's module is that of its function
+    def read_all(paths: list[Path], origin: Origin) -> Iterator[Found]:
+        for path in paths:
+            try:
+                yield from read(path, origin)
+            except InputError as error:
+                yield error
+
+    return read_all
 
 
 def stroke(start: Point, end: Point, size: Size) -> Action:
@@ -157,6 +179,11 @@ def check_source_holds(folder: Path, origin: Origin) -> None:
     """Files outside a source are neither copied from its bucket nor watched for changes."""
     if not folder.is_relative_to(origin.root) or not origin.is_folder:
         raise InputError(f"{origin.source.path} is only a part of a recording; name the folder that holds all of it")
+
+
+def check_node_count(count: int, limits: Limits) -> None:
+    if count > limits.hierarchy_nodes:
+        raise InputError(f"the hierarchy is over the limit of {limits.hierarchy_nodes} nodes (ingest.limits)")
 
 
 def read_screenshot(path: Path, limits: Limits) -> bytes:

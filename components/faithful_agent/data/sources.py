@@ -25,10 +25,10 @@ from faithful_agent.data.episodes import split_of
 from faithful_agent.data.listing import OTHER_LOGS, is_remote, root_of, source_files, warn_of_unread_logs
 from faithful_agent.data.readers.screens import check_holds_no_log
 from faithful_agent.data.readers.step_log import episodes_of
-from faithful_agent.data.recording import Found, Origin, Reader, Recording
+from faithful_agent.data.recording import Found, Origin, Reader, Recording, file_by_file
 from faithful_agent.data.solved import solved_episodes
 
-Read = TypeVar("Read", bound=Callable[..., Iterable[Mapping[str, Any]]])
+Function = TypeVar("Function", bound=Callable[..., Iterable[Mapping[str, Any]]])
 
 
 def on_disk(source: Source, runtime: Runtime) -> AbstractContextManager[Path]:
@@ -62,14 +62,7 @@ def episodes_in(
         return
     origin = Origin(source, root_of(path), settings.limits, cache, path.is_dir(), with_failed)
     for reader, files in _readable(source, path, settings).items():
-        if reader.read_together:
-            yield from reader.read_together(files, origin)
-            continue
-        for file in files:
-            try:
-                yield from reader.read(file, origin)
-            except InputError as error:  # the rest of this file is lost
-                yield error
+        yield from reader.read(files, origin)
 
 
 def opened(found: Found, source: Source) -> Recording:
@@ -143,10 +136,10 @@ def _survey(source: PathSource, settings: Ingest, found: Found) -> tuple[float, 
     return draw(settings.seed, "sample", recording.episode), split_of(recording, settings), len(recording.steps)
 
 
-def register_reader(pattern: str) -> Callable[[Read], Read]:
+def register_reader(pattern: str) -> Callable[[Function], Function]:
     """Make a function from a file's path to step-log lines the reader of the files that match a glob pattern."""
 
-    def decorate(function: Read) -> Read:
+    def decorate(function: Function) -> Function:
         for each in inspect.signature(function).parameters.values():
             if each.kind is each.KEYWORD_ONLY and each.default is each.empty:
                 raise InputError(f"give the reader's setting {each.name!r} a default, since every ingest asks a reader")
@@ -160,10 +153,10 @@ def register_reader(pattern: str) -> Callable[[Read], Read]:
                 raise InputError(f"{path}: the reader {function.__name__!r} failed ({cause})") from None
 
         def read(path: Path, origin: Origin, **settings: Any) -> Iterator[Found]:
-            return episodes_of(lines(path, settings), path, origin)
+            return episodes_of([(path, lines(path, settings))], origin)
 
         def build(**settings: Any) -> Reader:
-            return Reader(lambda path: path.match(pattern), partial(read, **settings))
+            return Reader(lambda path: path.match(pattern), file_by_file(partial(read, **settings)))
 
         register("reader", function.__name__, function, build)
         return function

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from pydantic import BaseModel, ConfigDict, Json
+from pydantic import Json
 
 from faithful_agent.core.actions import BACK, HOME, Action
 from faithful_agent.core.errors import InputError
@@ -17,9 +17,10 @@ from faithful_agent.data.recording import (
     Found,
     Note,
     Origin,
-    Reader,
+    Record,
     RecordedStep,
     Recording,
+    file_by_file,
     read_at,
     read_json,
     register_format,
@@ -39,9 +40,7 @@ _LONGEST_TAP = 0.04
 _SPLIT_FOLDERS: dict[str, Split] = {"train": "train", "validation": "validation", "test": "test"}
 
 
-class _Row(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
-
+class _Row(Record):
     episode_id: str
     episode_length: int | None = None
     step_id: int
@@ -154,4 +153,4 @@ def _action(row: _Row, width: int, height: int) -> Action:
     return _PLAIN_ACTIONS[row.result_action_type]
 
 
-register_format("aitz", Reader(is_episode, read))
+register_format("aitz", is_episode, file_by_file(read))

@@ -9,7 +9,7 @@ from typing import Any, cast, get_args
 
 from google.protobuf.message import DecodeError
 
-from faithful_agent.core.actions import BACK, HOME, OPPOSITE, Action, swipe
+from faithful_agent.core.actions import BACK, HOME, OPPOSITE, WAIT, Action, swipe
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.settings.ingest import Limits
@@ -21,9 +21,10 @@ from faithful_agent.data.listing import is_named_as_shard
 from faithful_agent.data.recording import (
     Found,
     Origin,
-    Reader,
     RecordedStep,
     Recording,
+    check_node_count,
+    file_by_file,
     read_at,
     read_json,
     register_format,
@@ -130,7 +131,7 @@ def _action(given: dict[str, Any], size: Size) -> Action:
         case "open_app":
             return Action.from_json({"action": "open", "text": given["app_name"]})
         case "wait":
-            return Action("wait")
+            return WAIT
         case "navigate_back":
             return BACK
         case "navigate_home":
@@ -141,8 +142,7 @@ def _action(given: dict[str, Any], size: Size) -> Action:
 def _screen(forest: bytes, limits: Limits) -> Hierarchy:
     """The visible elements of the app and keyboard windows, and the package of the top app."""
     windows = sorted(Forest.FromString(forest).windows, key=lambda window: window.layer)
-    if sum(len(window.tree.nodes) for window in windows) > limits.hierarchy_nodes:
-        raise InputError(f"the hierarchy is over the limit of {limits.hierarchy_nodes} nodes (ingest.limits)")
+    check_node_count(sum(len(window.tree.nodes) for window in windows), limits)
     elements: list[Element] = []
     package = None
     for window in windows:
@@ -170,4 +170,4 @@ def _text(content: bytes) -> str:
     return str(content, "utf-8", errors="replace")
 
 
-register_format("android_control", Reader(is_shard, read))
+register_format("android_control", is_shard, file_by_file(read))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt
 
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Box, Size
@@ -13,12 +13,20 @@ from faithful_agent.core.store.text import parse_json
 from faithful_agent.data.frames import scaled
 from faithful_agent.data.hierarchy import Hierarchy, android_element
 from faithful_agent.data.readers.screens import screen_recording
-from faithful_agent.data.recording import Found, Origin, Reader, read_at, read_file, register_format, validate
+from faithful_agent.data.recording import (
+    Found,
+    Origin,
+    Record,
+    check_node_count,
+    file_by_file,
+    read_at,
+    read_file,
+    register_format,
+    validate,
+)
 
 
-class _View(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _View(Record):
     bounds: tuple[tuple[int, int], tuple[int, int]]
     text: str | None = None
     content_description: str | None = Field(None, serialization_alias="content-desc")
@@ -63,8 +71,7 @@ def _hierarchy(path: Path, limits: Limits, size: Size) -> Hierarchy:
     content = read_file(path)
     with read_at(str(path)):
         state = validate(_State, parse_json(content))
-        if len(state.views) > limits.hierarchy_nodes:
-            raise InputError(f"the hierarchy is over the limit of {limits.hierarchy_nodes} nodes (ingest.limits)")
+        check_node_count(len(state.views), limits)
         scale = min(size) / min(state.width, state.height) if state.width and state.height else 1
         elements = tuple(
             android_element(
@@ -78,4 +85,4 @@ def _hierarchy(path: Path, limits: Limits, size: Size) -> Hierarchy:
     return Hierarchy(elements, next(filter(None, packages), None))
 
 
-register_format("droidbot", Reader(is_state, read))
+register_format("droidbot", is_state, file_by_file(read))

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from faithful_agent.core.actions import BACK, HOME, RECENTS, Action
 from faithful_agent.core.errors import InputError
@@ -15,7 +15,7 @@ from faithful_agent.core.steps import Split
 from faithful_agent.data.recording import (
     Found,
     Origin,
-    Reader,
+    Record,
     RecordedStep,
     Recording,
     check_source_holds,
@@ -33,9 +33,7 @@ _KEYS = {"KEY_HOME": HOME, "KEY_BACK": BACK, "KEY_APPSELECT": RECENTS}
 _ENDINGS = {"COMPLETE": "success", "INCOMPLETE": "failure"}
 
 
-class _Row(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
-
+class _Row(Record):
     step: int
     screenshot: str
     action: str
@@ -49,9 +47,7 @@ class _Task(BaseModel):
     instruction: str
 
 
-class _Episode(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _Episode(Record):
     episode_id: str
     task_info: _Task
     steps: Annotated[list[_Row], Field(min_length=1)]
@@ -75,11 +71,7 @@ def is_annotation(path: Path) -> bool:
     return has_its_keys or (path.parent.parent / "screenshots" / f"{path.stem}_0.png").exists()
 
 
-def read(path: Path, origin: Origin) -> Iterator[Found]:
-    return read_together([path], origin)
-
-
-def read_together(paths: list[Path], origin: Origin) -> Iterator[Found]:
+def read(paths: list[Path], origin: Origin) -> Iterator[Found]:
     splits: dict[Path, dict[str, Split]] = {}
     for path in (path for path in paths if path.name != _SUMMARY):
         folder = path.parent.parent
@@ -163,4 +155,4 @@ def _in_pixels(point: Sequence[float], size: Size) -> Point:
     return Point(*(round(at * side / _GRID) for at, side in zip(point, size, strict=True)))
 
 
-register_format("gui_odyssey", Reader(is_annotation, read, read_together))
+register_format("gui_odyssey", is_annotation, read)

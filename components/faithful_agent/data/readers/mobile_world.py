@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import Field, StringConstraints
 
 from faithful_agent.core import spellings
-from faithful_agent.core.actions import BACK, HOME, OPPOSITE, Action
+from faithful_agent.core.actions import BACK, HOME, OPPOSITE, WAIT, Action
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Point, Size
 from faithful_agent.core.store.text import READ_ERRORS, open_text
@@ -20,11 +20,12 @@ from faithful_agent.data.recording import (
     Found,
     Note,
     Origin,
-    Reader,
+    Record,
     RecordedStep,
     Recording,
     check_source_holds,
     failed_recording,
+    file_by_file,
     read_at,
     read_json,
     register_format,
@@ -41,7 +42,7 @@ _PLAIN_ACTIONS = {
     "navigate_back": BACK,
     "navigate_home": HOME,
     "keyboard_enter": Action("system_button", button="Enter"),
-    "wait": Action("wait"),
+    "wait": WAIT,
 }
 # Some of its agents log a status as an answer in these words.
 _STATUS_ANSWERS = {"task finished": "success", "success": "success", "task failed": "failure"}
@@ -51,9 +52,7 @@ _GAVE_UP = re.compile(r"(task )?(fail(ed|ure)?|infeasible|impossible|incomplete)
 _Keyword = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
-class _Action(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _Action(Record):
     action_type: _Keyword = "unknown"
     x: int | None = None
     y: int | None = None
@@ -67,9 +66,7 @@ class _Action(BaseModel):
     goal_status: str | None = None
 
 
-class _Row(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _Row(Record):
     task_goal: str
     step: int
     action: _Action
@@ -77,11 +74,11 @@ class _Row(BaseModel):
     ask_user_response: str | None = None  # the reply to the step before
 
 
-class _Run(BaseModel):
+class _Run(Record):
     traj: list[_Row]
 
 
-class _Log(BaseModel):
+class _Log(Record):
     run: _Run | None = Field(None, alias="0")
 
 
@@ -206,4 +203,4 @@ def _action(given: _Action, size: Size) -> Action | None:
     return Action.from_json(ours, size)
 
 
-register_format("mobile_world", Reader(is_trajectory, read))
+register_format("mobile_world", is_trajectory, file_by_file(read))

@@ -20,15 +20,17 @@ from faithful_agent.core.settings.ingest import Limits
 from faithful_agent.core.steps import Element
 from faithful_agent.core.tree import PasswordField, names_a_password
 from faithful_agent.data.frames import scaled
-from faithful_agent.data.mobilerun_turns import Deed, Done, Event, Model, Turn, reports_success, turns_of
+from faithful_agent.data.mobilerun_turns import Deed, Done, Event, Turn, reports_success, turns_of
 from faithful_agent.data.recording import (
     Found,
     Origin,
-    Reader,
+    Record,
     RecordedStep,
     Recording,
+    check_node_count,
     check_source_holds,
     failed_recording,
+    file_by_file,
     read_at,
     read_json,
     register_format,
@@ -47,7 +49,7 @@ _CHECKED = {"isChecked=True": True, "isChecked=False": False}
 _SCROLLABLE = ("RecyclerView", "ListView", "GridView", "ScrollView", "ViewPager", "WebView")
 
 
-class _Macro(Model):
+class _Macro(Record):
     description: str
     actions: list[Done]
     macro_schema_version: str | None = None
@@ -55,7 +57,7 @@ class _Macro(Model):
     timestamp: str | None = None
 
 
-class _Node(Model):
+class _Node(Record):
     model_config = ConfigDict(alias_generator=to_camel)
 
     index: int | None = None
@@ -192,8 +194,7 @@ def _nodes(path: Path, limits: Limits) -> _Nodes:
         return {}
     with read_at(path):
         nodes = list(_with_children(validate_each(_Node, read_json(path))))
-        if len(nodes) > limits.hierarchy_nodes:
-            raise InputError(f"the hierarchy is over the limit of {limits.hierarchy_nodes} nodes (ingest.limits)")
+        check_node_count(len(nodes), limits)
         return {str(node.index or at): (node, _box(node.bounds)) for at, node in enumerate(nodes, 1) if node.bounds}
 
 
@@ -248,4 +249,4 @@ def _app(nodes: _Nodes) -> str | None:
     return next((package for package, _ in packages.most_common() if package != "android"), None)
 
 
-register_format("mobilerun", Reader(is_part, read))
+register_format("mobilerun", is_part, file_by_file(read))

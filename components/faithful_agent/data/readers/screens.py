@@ -19,9 +19,9 @@ from faithful_agent.data.listing import OTHER_LOGS, PICTURES
 from faithful_agent.data.recording import (
     Found,
     Origin,
-    Reader,
     RecordedStep,
     Recording,
+    file_by_file,
     read_file,
     read_screenshot,
     register_format,
@@ -116,4 +116,4 @@ def _may_hold_steps(file: Path) -> bool:
         return False
 
 
-register_format("screens", Reader(is_picture, read))
+register_format("screens", is_picture, file_by_file(read))

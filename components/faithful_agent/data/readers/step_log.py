@@ -23,7 +23,6 @@ from faithful_agent.data.recording import (
     Found,
     Note,
     Origin,
-    Reader,
     RecordedStep,
     Recording,
     failed_recording,
@@ -34,21 +33,13 @@ from faithful_agent.data.recording import (
 )
 
 
-def read(path: Path, origin: Origin) -> Iterator[Found]:
-    return read_together([path], origin)
-
-
-def read_together(paths: list[Path], origin: Origin) -> Iterator[Found]:
+def read(paths: list[Path], origin: Origin) -> Iterator[Found]:
     """A log that is rotated by day or by size cuts episodes in two."""
-    return _episodes(((path, entries(path, origin.limits)) for path in paths), origin)
+    return episodes_of(((path, entries(path, origin.limits)) for path in paths), origin)
 
 
-def episodes_of(found: Entries, path: Path, origin: Origin) -> Iterator[Found]:
-    """`found` holds the entries of the file `path`, each with its place."""
-    return _episodes([(path, found)], origin)
-
-
-def _episodes(logs: Iterable[tuple[Path, Entries]], origin: Origin) -> Iterator[Found]:
+def episodes_of(logs: Iterable[tuple[Path, Entries]], origin: Origin) -> Iterator[Found]:
+    """`logs` holds each file with its entries."""
     losses = Losses()
     all_lines = chain.from_iterable(good_lines(path, found, losses) for path, found in logs)
     namesakes = grouped(all_lines, key=lambda placed: (placed.line.source, placed.line.episode))
@@ -207,4 +198,4 @@ def _step(
         )
 
 
-register_format("step_log", Reader(is_step_log, read, read_together))
+register_format("step_log", is_step_log, read)
