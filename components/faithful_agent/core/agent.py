@@ -64,8 +64,9 @@ class Question:
     @classmethod
     def of(cls, step: Step, stored: screenshots.Screenshots) -> Self:
         image = partial(stored.image, step.screenshot)
-        told = step.goal, step.history, step.instruction, step.can_open
-        return cls(step.screenshot, image, step.size, *told, step.listed)
+        return cls(
+            step.screenshot, image, step.size, step.goal, step.history, step.instruction, step.can_open, step.listed
+        )
 
     @classmethod
     def from_user(
@@ -162,8 +163,9 @@ def question_of(seen: Observation, reads_elements: bool = True) -> Question:
             size = checked_size(_bytes(shown), Limits().image_megapixels) if shown else question.size
             actions += [each.rescaled(size, question.size) for each in _history([entry["action"]], size)]
             earlier.append(Earlier.shown(_bytes(shown), size, text) if shown else Earlier(text=text))
-    known = replace(question, history=tuple(actions), earlier=tuple(earlier), content=partial(bytes, content))
-    return replace(known, app=seen.app)
+    return replace(
+        question, history=tuple(actions), earlier=tuple(earlier), content=partial(bytes, content), app=seen.app
+    )
 
 
 def observation_of(question: Question) -> Observation:

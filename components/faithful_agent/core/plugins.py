@@ -72,12 +72,9 @@ def load(files: Iterable[str] = ()) -> None:
         if path.suffix != ".py" or not path.is_file():
             raise InputError(f"the plug-in {name} is no Python file here; correct `plugins:`")
         if _files.get(name) != (content := (path, path.read_bytes())):
-            for key in [
-                key
-                for key, plugin in REGISTERED.items()
-                if plugin.module == module or _file_of(plugin) == path.resolve()
-            ]:
-                del REGISTERED[key]
+            for key, plugin in list(REGISTERED.items()):
+                if plugin.module == module or _file_of(plugin) == path.resolve():
+                    del REGISTERED[key]
             with _registering(name, module):
                 execute(module, path)
             _files[name] = content

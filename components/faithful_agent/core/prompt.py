@@ -46,9 +46,8 @@ class Prompter:
     def opening(self, question: Question) -> str:
         """What all prompts about this screenshot and these elements start with: its list, its text, or nothing."""
         if self.elements and self.dialect.render_elements:
-            entries = listing(question.elements, question.image(), self.cache) + scroller(
-                question.elements, question.size
-            )
+            entries = listing(question.elements, question.image(), self.cache)
+            entries += scroller(question.elements, question.size)
             return self.dialect.render_elements(entries, question.size) + "\n"
         if not self.screen_text or not self.dialect.render_screen_text:
             return ""

@@ -119,7 +119,9 @@ def tap_evidence(step: Step, hierarchy_scale: Scale) -> Counter[str]:
     }
     points = {name: Point(round(x), round(y)) for name, (x, y) in readings.items()}
     hits = [name for name, point in points.items() if any(middle.holds(point) for middle in middles)]
-    return Counter([_ALL, *hits, *[_MISSED] * step.target_guessed])
+    if step.target_guessed:
+        hits.append(_MISSED)
+    return Counter([_ALL, *hits])
 
 
 def doubt_about_taps(evidence: Counter[str]) -> str | None:

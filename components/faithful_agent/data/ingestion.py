@@ -212,7 +212,8 @@ def _step_counts(dataset: Path, unused: dict[str, str], listed_in: Path) -> Coun
     for step in read_table(dataset, outline=True):
         is_used = int(step.id not in unused)
         counts.update({"steps": is_used, f"{step.split}_steps": is_used, "guessed_targets": int(step.target_guessed)})
-        counts.update(["generated_steps"] * step.generated)
+        if step.generated:
+            counts["generated_steps"] += 1
         if not is_used:
             left_out[step.split, unused[step.id]] += 1
     for (split, reason), count in sorted(left_out.items()):

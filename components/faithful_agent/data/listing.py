@@ -48,7 +48,7 @@ def _unrotated(path: Path) -> str:
 def warn_of_unread_logs(unread: Iterable[Path]) -> None:
     """`unread` holds the files of a source that no reader takes."""
     if logs := list(filter(_looks_like_a_log, unread)):
-        more = f" and {len(logs) - _NAMED} more" * (len(logs) > _NAMED)
+        more = f" and {len(logs) - _NAMED} more" if len(logs) > _NAMED else ""
         say(
             f"warning: not read, though like a step log: {', '.join(map(str, logs[:_NAMED]))}{more}. A step log is "
             "a .jsonl or .json file, plain or gzipped, whose entries have `episode`, `step`, `goal`, `screenshot` "

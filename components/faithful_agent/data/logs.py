@@ -96,8 +96,10 @@ def _parsed(text: str) -> Any:
 
 
 def is_step_log(path: Path) -> bool:
-    if is_log(path) or not may_be_log(path):
-        return is_log(path)
+    if is_log(path):
+        return True
+    if not may_be_log(path):
+        return False
     try:
         with open_text(path) as file:
             start = file.read(2**20).lower()

@@ -186,7 +186,8 @@ class Client:
 
     def _refusal(self, error: RequestError) -> Exception:
         remedy = f"Check the address, the model's name {self._model!r} and the key in ${self._connection.key_variable}"
-        remedy += ", and each --request" * bool(self._parameters)
+        if self._parameters:
+            remedy += ", and each --request"
         return self._end(InputError(f"{self._url} refuses ({error.complaint}). {remedy}"))
 
     def _outage(self, error: RequestError) -> Exception:

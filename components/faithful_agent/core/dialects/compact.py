@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from faithful_agent.core.actions import ASK_USER, DIRECTIONS, RECENTS, Action, ParsedAnswer, swipe
+from faithful_agent.core.actions import ASK_USER, DIRECTIONS, RECENTS, WAIT, Action, ParsedAnswer, swipe
 from faithful_agent.core.captions import GRID, centre_of, cite, place_of
 from faithful_agent.core.dialect import Dialect
 from faithful_agent.core.geometry import Point, Size
@@ -22,7 +22,7 @@ _TEXTS = {"type": "type", "open": "open", "answer": "answer", "key": "key", "ask
 _VERBS = {kind: verb for verb, kind in (_POINTED | _TEXTS).items()}
 _BARE = {
     **{button.lower(): Action("system_button", button=button) for button in ("Back", "Home", "Menu", "Enter")},
-    "wait": Action("wait"),
+    "wait": WAIT,
     "done": Action("terminate", status="success"),
     "fail": Action("terminate", status="failure"),
     "recents": RECENTS,

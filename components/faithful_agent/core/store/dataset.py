@@ -99,14 +99,8 @@ def leave_out(folder: Path, reasons: Mapping[str, str]) -> None:
 
 def left_out(*folders: Path) -> dict[str, str]:
     """The reason, by step id."""
-    files = [folder / LEFT_OUT for folder in folders]
-    reasons: dict[str, str] = {}
-    for file in filter(Path.exists, files):
-        try:
-            reasons |= {record["id"]: record["reason"] for record in read_records(file)}
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{file} is damaged; {remedy(file)}") from None
-    return reasons
+    files = filter(Path.exists, (folder / LEFT_OUT for folder in folders))
+    return {step: reason for file in files for step, reason in _by_id(file, "reason").items()}
 
 
 def annotated_steps(datasets: tuple[Path, ...], thoughts_file: Path) -> tuple[list[Step], dict[str, str]]:
@@ -120,8 +114,12 @@ def annotated_steps(datasets: tuple[Path, ...], thoughts_file: Path) -> tuple[li
 
 def read_thoughts(file: Path) -> dict[str, str]:
     """What `annotate` wrote, by step id."""
+    return _by_id(file, "thought")
+
+
+def _by_id(file: Path, key: str) -> dict[str, str]:
     try:
-        return {record["id"]: record["thought"] for record in read_records(file)}
+        return {record["id"]: record[key] for record in read_records(file)}
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{file} is damaged; {remedy(file)}") from None
 

@@ -126,7 +126,8 @@ def _inert(cell: object) -> object:
     """A spreadsheet takes what follows an apostrophe as text. `csv` may leave a carriage return unquoted."""
     if not isinstance(cell, str):
         return cell
-    return "'" * bool(_FORMULA.match(cell)) + cell.replace("\r\n", "\n").replace("\r", "\n")
+    text = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{text}" if _FORMULA.match(cell) else text
 
 
 # Results that cost money or hours, kept in a file each under a hash of their question. A kill loses none.

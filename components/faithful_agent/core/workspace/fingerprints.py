@@ -81,13 +81,8 @@ def code_fingerprint(entry: str, *used: Mapping[PluginKind, Iterable[str]]) -> d
             waiting += imports
             if top in outside:
                 waiting += [_PUBLIC[each] for each in imports if each in _PUBLIC]
-                libraries.update(
-                    *(
-                        _distributions().get(each.partition(".")[0], ())
-                        for each in imports
-                        if each.partition(".")[0] not in packages
-                    )
-                )
+                for library in {each.partition(".")[0] for each in imports} - packages.keys():
+                    libraries.update(_distributions().get(library, ()))
             if name in _TEMPLATES:
                 modules[f"{name}/{_TEMPLATES[name]}"] = digest(path.with_name(_TEMPLATES[name]))[:16]
     return {"modules": dict(sorted(modules.items())), "libraries": {name: version(name) for name in sorted(libraries)}}

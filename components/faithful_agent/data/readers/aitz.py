@@ -82,7 +82,7 @@ def _recording(path: Path, limits: Limits) -> Recording:
     # Some released episodes lack steps. Their unbroken start has no hole in any history.
     kept = [row for at, row in enumerate(rows) if row.step_id == at]
     is_cut = len(kept) < max(length, len(rows))
-    notes = (Note("episodes_cut_short", f"{path}: {expected}, so the first {len(kept)} are kept"),) * is_cut
+    notes = (Note("episodes_cut_short", f"{path}: {expected}, so the first {len(kept)} are kept"),) if is_cut else ()
     folders = map(str.lower, path.absolute().parts[-4:-1])
     split = next((_SPLIT_FOLDERS[name] for name in folders if name in _SPLIT_FOLDERS), None)
     return Recording("aitz", rows[0].episode_id, [_step(row, path, limits) for row in kept], split, notes=notes)
