@@ -10,7 +10,7 @@ from faithful_agent.core.settings.register import Gate
 from faithful_agent.core.store.dataset import trained_families
 from faithful_agent.core.store.predictions import Predictions
 from faithful_agent.core.store.screenshots import Screenshots, encode
-from faithful_agent.data.readers.step_log import to_line
+from faithful_agent.data.stored import to_line
 from faithful_agent.evaluate.comparison import unlearnt
 from faithful_agent.evaluate.gate import failures, rate_checks, size_checks
 from faithful_agent.evaluate.report.evaluation import Verdict, write_report

@@ -68,6 +68,17 @@ def test_traps_and_copies_know_the_secret_of_a_step_that_is_only_history(tmp_pat
         assert secrets_of(ingest(tmp_path / "again", tmp_path / source)) == {"hunter2"}
 
 
+def test_copies_know_the_secret_of_a_step_that_a_sample_cut_off(tmp_path, command):
+    log = write_log(
+        tmp_path / "log", log_line(goal="Log in with hunter2"), log_line(step=1, action=SECRET, secret=True)
+    )
+    (step,) = ingest(tmp_path / "out", {"path": str(log), "sample": {"train": 1}})
+    assert step.secrets == ("hunter2",)
+    (tmp_path / "printed.jsonl").write_text(command("steps", "out")[1])
+    for source in ("out", "printed.jsonl"):
+        assert ingest(tmp_path / "again", tmp_path / source) == [step]
+
+
 @pytest.mark.parametrize("write", [str, repr, json.dumps, html.escape, lambda text: json.dumps(json.dumps(text))])
 def test_a_secret_is_masked_however_it_is_quoted(write):
     secret = "p\"ä'<ss\\>"

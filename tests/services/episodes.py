@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 from faithful_agent.core.store.screenshots import Screenshots
-from faithful_agent.data.readers.step_log import to_line
+from faithful_agent.data.stored import to_line
 from tests.builders import ingest
 
 

@@ -61,8 +61,7 @@ def steps(
 def _print_log(folder: Path) -> None:
     from faithful_agent.core.store.dataset import left_out
     from faithful_agent.core.store.screenshots import Screenshots
-    from faithful_agent.data.readers.step_log import to_line
-    from faithful_agent.data.stored import recorded_steps
+    from faithful_agent.data.stored import recorded_steps, to_line
 
     screenshots, unused = Screenshots((folder.resolve(),)), left_out(folder)
     for step in recorded_steps(folder):

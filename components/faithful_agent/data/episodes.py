@@ -24,7 +24,7 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path, length:
     split = split_of(recording, settings)
     apps = _apps(recording)
     own_apps = _own_apps(recording, apps)
-    secrets = typed_passwords(recording.steps)
+    secrets = tuple(dict.fromkeys((*recording.secrets, *typed_passwords(recording.steps))))
 
     @cache
     def app_named_in(goal: str) -> str | None:
@@ -69,11 +69,6 @@ def store_episode(recording: Recording, settings: Ingest, dataset: Path, length:
         others += equivalents(step) if settings.recoveries else ()
         steps.append(replace(step, also_right=tuple(dict.fromkeys(others))))
     return steps
-
-
-def given_alternatives(step: Step) -> tuple[Alternative, ...]:
-    """Those that its source gave, since ingest finds the others again."""
-    return tuple(each for each in step.also_right if each not in equivalents(step))
 
 
 def split_of(recording: Recording, settings: Ingest) -> Split:

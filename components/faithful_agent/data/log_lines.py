@@ -51,8 +51,10 @@ class Line(Record):
     generated: bool = False
     left_out: Any = None
     secret: Any = None
+    episode_secrets: tuple[str, ...] = ()
     time: Any = None
     elements: list[WrittenElement] | None = None
+    tree_elements: tuple[WrittenElement, ...] = ()  # not `tree`, which logs may have in a sense of their own
     hierarchy: str | None = None
 
 

@@ -85,6 +85,7 @@ class Recording:
     succeeded: bool = False  # by its own word, so a failed namesake is an earlier try, and not its end
     history: tuple[Action, ...] = ()  # what was done before its first step, in pixels of that step's screenshot
     task: str | None = None  # what its split goes by, where other episodes repeat the task
+    secrets: tuple[str, ...] = ()  # known beforehand, since a sample may have cut off the steps that typed them
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,17 @@
-"""A dataset that ingest has stored, as a source again."""
+"""A dataset that ingest has stored, as a source again or as a step log."""
 
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
+from faithful_agent.core.elements import equivalents
 from faithful_agent.core.errors import InputError
-from faithful_agent.core.steps import Step
+from faithful_agent.core.steps import Alternative, Step
 from faithful_agent.core.store.dataset import DATASET, LEFT_OUT, SET_ASIDE, TABLE, left_out, read_table
 from faithful_agent.core.store.screenshots import Screenshots
-from faithful_agent.data.episodes import given_alternatives
 from faithful_agent.data.recording import HISTORY_ONLY, Found, RecordedStep, Recording
-
-_KEPT = (
-    "goal",
-    "action",
-    "elements",
-    "target",
-    "target_guessed",
-    "app",
-    "instruction",
-    "thought",
-    "can_open",
-    "generated",
-    "day",
-    "trap",
-    "subsplits",
-)
 
 
 def is_dataset(path: Path) -> bool:
@@ -63,10 +48,57 @@ def _recording(steps: list[Step], history_only: set[str], folder: Path) -> Recor
             size=step.size,
             tree=step.tree or (),
             secret=step.action.text in step.secrets,
-            also_right=given_alternatives(step),
-            **{name: getattr(step, name) for name in _KEPT},
+            also_right=_given_alternatives(step),
+            goal=step.goal,
+            action=step.action,
+            elements=step.elements,
+            target=step.target,
+            target_guessed=step.target_guessed,
+            app=step.app,
+            instruction=step.instruction,
+            thought=step.thought,
+            can_open=step.can_open,
+            generated=step.generated,
+            day=step.day,
+            trap=step.trap,
+            subsplits=step.subsplits,
         )
         for step in steps
     ]
     first = steps[0]
-    return Recording(first.source, first.episode, recorded, first.split, history=first.history)
+    return Recording(first.source, first.episode, recorded, first.split, history=first.history, secrets=first.secrets)
+
+
+def to_line(step: Step, screenshot: Path) -> dict[str, Any]:
+    """A stored step as a line of a step log, which ingest turns into the same step."""
+    line = {
+        "source": step.source,
+        "episode": step.episode,
+        "step": step.index,
+        "split": step.split,
+        "subsplits": step.subsplits or None,
+        "app": step.app,
+        "goal": step.goal,
+        "instruction": step.instruction,
+        "thought": step.thought,
+        "screenshot": str(screenshot),
+        "action": step.action.to_json(),
+        "done_before": [action.to_json() for action in step.history] if step.history and not step.index else None,
+        "target": step.target,
+        "target_guessed": step.target_guessed or None,
+        "trap": step.trap,
+        "also_right": [each.to_json() for each in _given_alternatives(step)] or None,
+        "can_open": None if step.can_open else False,
+        "generated": step.generated or None,
+        "secret": step.action.text in step.secrets or None,
+        "episode_secrets": step.secrets if step.secrets and not step.index else None,
+        "time": step.day,
+        "elements": [element.to_json() for element in step.elements] or None,
+        "tree_elements": [element.to_json() for element in step.tree or ()] or None,
+    }
+    return {key: value for key, value in line.items() if value is not None}
+
+
+def _given_alternatives(step: Step) -> tuple[Alternative, ...]:
+    """Those that its source gave, since ingest finds the others again."""
+    return tuple(each for each in step.also_right if each not in equivalents(step))

@@ -235,3 +235,11 @@ def test_an_icon_keeps_its_description_and_a_label_with_other_digits_does_not():
     tree = [Element(Box(10, 10, 50, 50), "Search"), Element(Box(60, 10, 100, 50), "Gone"), Element(row(2), "Alarm 1")]
     lines = [Element(Box(15, 15, 40, 40), "Q"), Element(row(2), "Alarm 2")]
     assert [element.text for element in as_shown(tree, lines, image)] == ["Search", "", "", "Q", "Alarm 2"]
+
+
+def test_printed_steps_keep_the_tree_that_the_picture_does_not_bear_out(tmp_path, command):
+    save(tmp_path / "screens", "train/a.png", dump())
+    steps = builders.ingest(tmp_path / "out", tmp_path / "screens")
+    assert all("Covered" in {e.text for e in step.listed} - {e.text for e in step.elements} for step in steps)
+    (tmp_path / "printed.jsonl").write_text(command("steps", "out")[1])
+    assert builders.ingest(tmp_path / "again", tmp_path / "printed.jsonl") == steps != []

@@ -5,14 +5,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
-from typing import Any
 
 from faithful_agent.core import spellings
 from faithful_agent.core.errors import InputError
 from faithful_agent.core.geometry import Size
-from faithful_agent.core.steps import Step
 from faithful_agent.core.store.dataset import grouped
-from faithful_agent.data.episodes import given_alternatives
 from faithful_agent.data.frames import Scale, plain_scale
 from faithful_agent.data.hierarchy import Hierarchy, parse_hierarchy
 from faithful_agent.data.listing import OTHER_LOGS
@@ -71,34 +68,6 @@ def _told_apart(lines: list[PlacedLine]) -> list[list[PlacedLine]]:
     return [list(part) for _, part in groupby(lines, key=lambda placed: placed.log)]
 
 
-def to_line(step: Step, screenshot: Path) -> dict[str, Any]:
-    """A stored step as a line that `read` turns into the same step."""
-    line = {
-        "source": step.source,
-        "episode": step.episode,
-        "step": step.index,
-        "split": step.split,
-        "subsplits": step.subsplits or None,
-        "app": step.app,
-        "goal": step.goal,
-        "instruction": step.instruction,
-        "thought": step.thought,
-        "screenshot": str(screenshot),
-        "action": step.action.to_json(),
-        "done_before": [action.to_json() for action in step.history] if step.history and not step.index else None,
-        "target": step.target,
-        "target_guessed": step.target_guessed or None,
-        "trap": step.trap,
-        "also_right": [each.to_json() for each in given_alternatives(step)] or None,
-        "can_open": step.can_open and None,
-        "generated": step.generated or None,
-        "secret": step.action.text in step.secrets or None,
-        "time": step.day,
-        "elements": [element.to_json() for element in step.elements] or None,
-    }
-    return {key: value for key, value in line.items() if value is not None}
-
-
 def _recording(lines: list[PlacedLine], origin: Origin) -> Recording:
     _check_whole(lines)
     first, split = lines[0].line, next((each.line.split for each in lines if each.line.split), None)
@@ -114,6 +83,7 @@ def _recording(lines: list[PlacedLine], origin: Origin) -> Recording:
         frame_is_assumed=origin.source.coordinates is None,
         notes=tuple(islice(_empty_boxes(lines), 1)),
         history=history,
+        secrets=first.episode_secrets,
     )
 
 
@@ -179,6 +149,7 @@ def _step(
             screenshot=screenshot,
             action=spellings.action(line.action, origin.source.coordinates, size),
             elements=screen.elements,
+            tree=tuple(each.element() for each in line.tree_elements),
             target=spellings.box(line.target) if line.target else None,
             target_guessed=line.target_guessed,
             app=line.app or screen.app,
