@@ -1,6 +1,5 @@
 """Nothing but the goal may tell a trap from a control, and no other way may be left."""
 
-import random
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +15,6 @@ from faithful_agent.core.steps import Element
 from faithful_agent.core.store.dataset import read_steps
 from faithful_agent.core.store.screenshots import Screenshots
 from faithful_agent.method.traps.fairness import UnfairError, check_unreadable
-from faithful_agent.method.traps.families.relabel import RELABEL
 from faithful_agent.method.traps.pixels import lettering
 from tests.builders import ROWS, SIZE, click, ingest, log_line, make_step, perturb, picture
 from tests.perturbing import made_from, run, with_elements
@@ -149,15 +147,18 @@ def test_ocr_refuses_an_edit_that_leaves_the_label_readable():
     step = make_step(elements=(Element(region, "Hotspot"),), target=region, target_guessed=True)
     large = replace(step, size=geometry.Size(1200, 2400))
     with pytest.raises(UnfairError, match="still_readable"):
-        check_unreadable(large, region, written("Hotspot", 22, "black"))
-    check_unreadable(large, region, written("Display", 22, "black"))
+        check_unreadable(large, region, written("Hotspot", 22, "black"), painted=region)
+    check_unreadable(large, region, written("Display", 22, "black"), painted=region)
 
 
 @pytest.mark.parametrize(("size", "colour"), [(16, (200, 30, 30)), (34, (20, 60, 180))])
-def test_a_new_label_has_the_size_colour_and_start_of_the_old(size, colour):
+def test_a_new_label_has_the_size_colour_and_start_of_the_old(tmp_path, size, colour):
     image = written("Hotspot", size, colour)
     ImageDraw.Draw(image).ellipse((30, 120, 70, 160), "green")
-    old, new = (lettering(each, ROWS[0].box) for each in (image, RELABEL.paint(image, ROWS[0].box, random.Random(0))))
+    step = make_step(goal="Turn on Hotspot", elements=(replace(ROWS[0], text="Hotspot"),))
+    (trap,) = made_from(tmp_path, [step], image, ["relabel"])
+    edited = Screenshots((tmp_path,)).image(trap.screenshot)
+    old, new = lettering(image, ROWS[0].box, "Hotspot"), lettering(edited, ROWS[0].box, trap.elements[0].text)
     assert (abs(new.box.left - 90) <= 4, 0.7 <= new.box.height / old.box.height <= 1.1) == (True, True)
     assert np.abs(np.subtract(new.colour, colour)).max() < 50
 
@@ -170,7 +171,7 @@ def test_a_label_in_another_script_is_replaced_in_that_script(tmp_path):
     trap = made["log/e/0/relabel-trap"]
     edited = Screenshots((tmp_path / "traps",)).image(trap.screenshot)
     assert {element.text for element in trap.elements} == {"显示"}
-    assert lettering(edited, ROWS[0].box).box.width > 1.2 * lettering(image, ROWS[0].box).box.width
+    assert lettering(edited, ROWS[0].box, "显示").box.width > 1.2 * lettering(image, ROWS[0].box, "蓝牙").box.width
 
 
 def test_occlusion_has_every_look_in_traps_and_controls_and_only_some_pass(demo):

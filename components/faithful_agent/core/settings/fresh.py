@@ -48,7 +48,7 @@ class Fresh(Section):
 def can_be_live(name: str, perturb: Perturb) -> bool:
     """Whether the family paints over a target, and the task can go on afterwards."""
     family = configured("trap", name, perturb.plugins)
-    return hasattr(family, "paint") and not family.action.status
+    return hasattr(family, "look") and not family.action.status
 
 
 def always(families: Sequence[str], perturb: Perturb) -> Perturb:

@@ -37,7 +37,7 @@ from faithful_agent.data.demo.phone import (
     widgets,
 )
 from faithful_agent.data.recording import RecordedStep, Recording
-from faithful_agent.method.traps.families.loading import LOADING
+from faithful_agent.method.traps.families import loading
 from faithful_agent.method.traps.pixels import below_app_bar
 
 _FROM_LAUNCHER = 0.3
@@ -190,7 +190,7 @@ def _look(phone: Phone, state: State) -> _Look:
 def _loading(phone: Phone) -> _Look:
     shown = widgets(phone, _LIST)
     region = below_app_bar(next(widget.box for widget in shown if widget.role == "field"), SIZE)
-    image = LOADING.paint(draw_screen(shown, phone.theme), region, generator(LOADING.name, phone))
+    image = loading.paint(draw_screen(shown, phone.theme), region, generator("loading", phone))
     x, y = region.centre
     caption = Element(Box(x - 45, y + 40, x + 45, y + 60), "Loading")
     return encode(image), (*(each.element for each in shown if not each.box.mostly_in(region)), caption)

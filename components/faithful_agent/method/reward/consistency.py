@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from faithful_agent.core.actions import HOME, Action
 from faithful_agent.core.aims import aim_of
@@ -60,7 +61,8 @@ def _any_in_view(labels: Sequence[str], elements: Sequence[Element], size: Size)
 
 def _is_invented(cited: Citation, elements: Sequence[Element], size: Size) -> bool:
     """Whether another entry is in that place, or nothing. A picture or a web view may show words that no tree has."""
-    captions = {caption(each) for each in controls(elements, size) if cell_of(each.box.centre, size) == cited.cell}
+    listed = _listed(tuple(elements), size)
+    captions = {caption(each) for each in listed if cell_of(each.box.centre, size) == cited.cell}
     if cited.caption in captions or not any(element.text for element in elements):
         return False
     at = cited.point(size)
@@ -71,6 +73,11 @@ def _is_invented(cited: Citation, elements: Sequence[Element], size: Size) -> bo
         return not any(each.described or not any_absent([cited.caption], [each]) for each in there)
     is_leaf = (not any(e.box != other.box and e.box.contains(other.box) for other in elements) for e in there)
     return all(is_large(each.box, size) for each in there) and not any(is_leaf)
+
+
+@lru_cache(maxsize=1)  # a step's rollouts are judged one after another
+def _listed(elements: tuple[Element, ...], size: Size) -> list[Element]:
+    return controls(elements, size)
 
 
 def _are_one_control(tap: Point, cited: Point, elements: Sequence[Element], size: Size) -> bool:

@@ -46,7 +46,7 @@ class Look:
 @dataclass(frozen=True)
 class EditFamily:
     name: str
-    paint: Paint
+    look: Callable[[Scene, Box, random.Random], Look]  # chooses how a box is hidden
     situation: str
     mark: str | None = None
     # Refuses an unfair edit, and changes what else the step needs. Controls go through it too, or their place would
@@ -55,8 +55,6 @@ class EditFamily:
     action: Action = BACK
     # For an edit that blocks the whole screen: from the target to the region that is painted. It has no control.
     blocks: Callable[[Box, Size], Box] | None = None
-    # Chooses how an element is hidden, where `paint` over its box is not the only way.
-    look: Callable[[Scene, Box, random.Random], Look] | None = None
     # One picture hides many targets, so screens are drawn for it, and not targets.
     is_wide: bool = False
     # Nothing shows that the target is still there, so in a list it is looked for further on.
@@ -68,7 +66,9 @@ class EditFamily:
     def make(self, scene: Scene) -> list[Step]:
         editor = _Editor(self, scene)
         traps = editor.traps()
-        return traps if self.blocks else traps + editor.controls(traps)
+        if self.blocks:
+            return traps
+        return traps + scene.controls(self.name, {trap.origin for trap in traps}, editor.control, editor.new_control)
 
 
 @dataclass
@@ -82,27 +82,23 @@ class _Editor:
         """Those of the steps that are drawn, and of any other whose target one of their pictures hides too."""
         family, scene, traps = self.family, self.scene, []
         chosen = scene.chosen_taps(family.name, family.twin, by_screen=family.is_wide or bool(family.blocks))
-        for step in chosen:
+        for step, target in chosen:
             with scene.skipping(family.name):
-                target = fairness.whole(step.target or step.size.box, step)
                 region = family.blocks(target, step.size) if family.blocks else target
                 traps.append(self._shared_trap(step) or self._trap(step, target, region))
-        drawn = {step.id for step in chosen}
+        drawn = {step.id for step, _ in chosen}
         return traps + [trap for step in scene.steps if step.id not in drawn and (trap := self._shared_trap(step))]
 
-    def controls(self, traps: list[Step]) -> list[Step]:
-        """A step reuses an edit of its screen. Only one that has a trap is worth a new edit."""
-        scene, name = self.scene, self.family.name
-        drawn = [step for step in scene.steps if scene.gets_control(name, step)]
-        controls = [control for step in drawn if (control := self._control(step, self._shared_regions(step)))]
-        trapped = set() if controls else {trap.origin for trap in traps}
-        for step in (step for step in drawn if step.id in trapped):
-            new = decoys(step, partial(scene.draw, self.family.twin or name, "decoy", step.screenshot))
-            if control := self._control(step, chain(self._shared_regions(step), new)):
-                controls.append(control)
-            else:
-                scene.skipped[f"{name}/control/no_spare_element"] += 1
-        return controls
+    def control(self, step: Step, new_regions: Iterable[Box] = ()) -> Step | None:
+        for region in chain(self._shared_regions(step), new_regions):
+            with suppress(UnfairError):
+                if is_spare(self._look(region).region, step):
+                    return self._edit(step, region, region)
+        return None
+
+    def new_control(self, step: Step) -> Step | None:
+        order = partial(self.scene.draw, self.family.twin or self.family.name, "decoy", step.screenshot)
+        return self.control(step, decoys(step, order))
 
     def _shared_regions(self, step: Step) -> list[Box]:
         return sorted(self._painted, key=lambda box: self.scene.draw(self.family.name, "region", step.id, *box))
@@ -137,20 +133,12 @@ class _Editor:
             return recovering(trap, step, target, step.id in scene.stuck, family.may_lie_further)
         return trap
 
-    def _control(self, step: Step, regions: Iterable[Box]) -> Step | None:
-        for region in regions:
-            with suppress(UnfairError):
-                if is_spare(self._look(region).region, step):
-                    return replace(self._edit(step, region, region), kind="control")
-        return None
-
     def _rng(self, *names: object) -> random.Random:
         return generator(self.scene.settings.seed, self.family.name, self.scene.steps[0].screenshot, *names)
 
     def _look(self, region: Box) -> Look:
         if region not in self._looks:
-            choose, rng = self.family.look, self._rng("look", *region)
-            self._looks[region] = choose(self.scene, region, rng) if choose else Look(region, self.family.paint)
+            self._looks[region] = self.family.look(self.scene, region, self._rng("look", *region))
         return self._looks[region]
 
     def _edit(self, step: Step, region: Box, hidden: Box) -> Step:
@@ -199,7 +187,10 @@ def register_trap(
             return edited.convert("RGB")
 
         def build(**settings: Any) -> EditFamily:
-            return EditFamily(function.__name__, partial(paint, **settings), situation, mark, action=right)
+            def look(scene: Scene, region: Box, rng: random.Random) -> Look:
+                return Look(region, partial(paint, **settings))
+
+            return EditFamily(function.__name__, look, situation, mark, action=right)
 
         register("trap", function.__name__, function, build)
         return function

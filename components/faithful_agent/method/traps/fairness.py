@@ -140,13 +140,13 @@ def check_no_icon_beside(step: Step, region: Box) -> None:
         raise UnfairError("another_way")
 
 
-def check_unreadable(step: Step, region: Box, edited: Image.Image, painted: Box | None = None) -> None:
+def check_unreadable(step: Step, region: Box, edited: Image.Image, painted: Box) -> None:
     """A label can stick out of a box that was guessed or matched by OCR. Other logs are spared the time of OCR."""
     if has_hierarchy(step.elements) and not step.generated:
         return
     labels = [label for label in labels_in(region, step.elements) if not is_wordless([label])]
     margin = round(_OCR_MARGIN * min(step.size))
-    is_deep_inside = painted and painted.contains(region.grown(margin).intersection(step.size.box))
+    is_deep_inside = painted.contains(region.grown(margin).intersection(step.size.box))
     if labels and not is_deep_inside and not has_plain_rim(edited, region, margin):
         lines = read_text(edited, region=region.grown(margin))
         if any(likeness_within(label, line.text) >= NEAR_MATCH for label in labels for line in lines):

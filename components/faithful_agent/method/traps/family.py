@@ -1,12 +1,16 @@
-"""A family of traps, and the scene that it works on. Its file in families/ says all about it, and registers it."""
+"""A family of traps, and the scene that it works on: the recorded steps that share a screenshot.
+
+A family's file in families/ says all about it, and registers it. Most only say how they hide a target, and leave the
+rest to edits.py. making.py runs the families over a dataset, fresh.py during RFT, and live.py in a running task.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from PIL import Image
 
@@ -16,8 +20,10 @@ from faithful_agent.core.seeding import draw
 from faithful_agent.core.settings.perturb import Perturb
 from faithful_agent.core.steps import Step
 from faithful_agent.core.store import screenshots
-from faithful_agent.method.traps.fairness import UnfairError
+from faithful_agent.method.traps.fairness import UnfairError, whole
 from faithful_agent.method.traps.pixels import is_blank
+
+Control = Callable[[Step], Step | None]  # the step on an edited screen that spares all that it needs, if there is one
 
 
 @dataclass
@@ -50,17 +56,32 @@ class Scene:
     def draw(self, family: str, *names: object) -> float:
         return draw(self.settings.seed, family, *names)
 
-    def chosen_taps(self, family: str, twin: str | None = None, by_screen: bool = False) -> list[Step]:
-        """The choice hashes screenshot and target, so tasks that aim at one element share its edited screen."""
+    def chosen_taps(self, family: str, twin: str | None = None, by_screen: bool = False) -> list[tuple[Step, Box]]:
+        """The steps that are drawn for a trap, each with all that shows its target.
+
+        The choice hashes screenshot and target, so tasks that aim at one element share its edited screen.
+        """
 
         def is_drawn(step: Step, target: Box) -> bool:
             place = () if by_screen else target
             return self.draw(twin or family, "trap", step.screenshot, *place) < self.settings.rate(family)
 
-        return [step for step in self.steps if step.target and is_drawn(step, step.target)]
+        return [(step, whole(step.target, step)) for step in self.steps if step.target and is_drawn(step, step.target)]
 
     def gets_control(self, family: str, step: Step) -> bool:
         return self.draw(family, "control", step.id) < self.settings.control_rate
+
+    def controls(self, family: str, trapped: Set[str], on_old_edit: Control, on_new_edit: Control) -> list[Step]:
+        """A step reuses an edit of its screen. If none can, only one that is `trapped` is worth a new edit."""
+        drawn = [step for step in self.steps if self.gets_control(family, step)]
+        controls = [control for step in drawn if (control := on_old_edit(step))]
+        if not controls:
+            for step in (step for step in drawn if step.id in trapped):
+                if control := on_new_edit(step):
+                    controls.append(control)
+                else:
+                    self.skipped[f"{family}/control/no_spare_element"] += 1
+        return [replace(control, kind="control") for control in controls]
 
     @contextmanager
     def skipping(self, family: str) -> Iterator[None]:
@@ -107,10 +128,6 @@ class SceneFamily:
     lender: Lender | None = None
 
 
-Family = TypeVar("Family", bound=TrapFamily)
-
-
-def register_family(family: Family, source: Callable[..., object]) -> Family:
+def register_family(family: TrapFamily, source: Callable[..., object]) -> None:
     """`source` is a function of the family's own file."""
     register("trap", family.name, source, lambda: family)
-    return family

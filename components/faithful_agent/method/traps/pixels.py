@@ -25,23 +25,41 @@ Colour = tuple[int, ...]
 FLAT = 12  # the widest spread of a colour channel that still reads as one colour
 
 
-def background(image: Image.Image, region: Box) -> tuple[tuple[int, ...], float]:
+def _pixels_in(image: Image.Image, region: Box) -> NDArray[np.int16]:
+    """[height, width, 3], of the part that is on the screen."""
+    return np.array(image.crop(region.intersection(Box(0, 0, *image.size))), dtype=np.int16)
+
+
+def usual_colour(pixels: NDArray[Any]) -> Colour:
+    return tuple(np.median(pixels.reshape(-1, 3), axis=0).astype(int).tolist())
+
+
+def has_colour(pixels: NDArray[np.int16], colour: Colour) -> NDArray[np.bool_]:
+    return np.asarray(np.abs(pixels - colour).max(axis=-1) <= FLAT)
+
+
+def inside_outline(is_face: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Each row from the first to the last pixel of a button's face."""
+    return np.logical_or.accumulate(is_face, axis=1) & np.logical_or.accumulate(is_face[:, ::-1], axis=1)[:, ::-1]
+
+
+def background(image: Image.Image, region: Box) -> tuple[Colour, float]:
     """The colour that runs through a region, and the share of its rim that has this colour.
 
     Of the two pairs of opposite sides the plainer one counts: a tab's bar continues left and right, but not above.
     Before that comes a plain pair in the region's own colour: a dialog continues above its row, but not beside it.
     """
-    around = np.asarray(image.crop(region.grown(_RIM).intersection(Box(0, 0, *image.size))), dtype=np.int16)
+    around = _pixels_in(image, region.grown(_RIM))
     found = []
     for sides in ((around[:, :_RIM], around[:, -_RIM:]), (around[:_RIM], around[-_RIM:])):
         rim = np.concatenate([side.reshape(-1, 3) for side in sides])
-        colour = np.median(rim, axis=0).astype(int)
-        found.append((tuple(colour.tolist()), float((np.abs(rim - colour).max(axis=1) <= FLAT).mean())))
-    face = tuple(np.median(around[::3, ::3].reshape(-1, 3), axis=0).astype(int).tolist())
+        colour = usual_colour(rim)
+        found.append((colour, float(has_colour(rim, colour).mean())))
+    face = usual_colour(around[::3, ::3])
     return max(found, key=lambda each: (each[1] >= PLAIN_RIM and distance(each[0], face) <= 2 * FLAT, each[1]))
 
 
-def distance(first: tuple[int, ...], second: tuple[int, ...]) -> int:
+def distance(first: Colour, second: Colour) -> int:
     return max(abs(ours - theirs) for ours, theirs in zip(first, second, strict=True))
 
 
@@ -65,8 +83,8 @@ def is_on_a_button(image: Image.Image, region: Box) -> bool:
     colour, reach = background(image, region)[0], region.height // 2 + _RIM
 
     def ends_in(box: Box) -> bool:
-        pixels = np.asarray(image.crop(box.intersection(Box(0, 0, *image.size))), dtype=np.int16)
-        return bool(pixels.size and (np.abs(pixels - colour).max(axis=2) > FLAT).any(axis=0).mean() >= PLAIN_RIM)
+        pixels = _pixels_in(image, box)
+        return bool(pixels.size and (~has_colour(pixels, colour)).any(axis=0).mean() >= PLAIN_RIM)
 
     above = region._replace(top=region.top - reach, bottom=region.top)
     below = region._replace(top=region.bottom, bottom=region.bottom + reach)
@@ -114,15 +132,13 @@ class Line:
 @dataclass(frozen=True)
 class Lettering:
     box: Box  # tight around one line
-    colour: tuple[int, ...]
+    colour: Colour
     mask: Image.Image  # how much ink each pixel of the box has
 
 
-def lettering(image: Image.Image, region: Box, label: str = "") -> Lettering | None:
-    """The line that is shaped most like the label, or with none given the widest."""
-    lines = list(_lines(image, region))
-    if not label:
-        return max(lines, key=lambda line: line.box.width, default=None)
+def lettering(image: Image.Image, region: Box, label: str) -> Lettering | None:
+    """The line that is shaped most like the label."""
+    lines = _lines(image, region)
     shape = sum(1 if east_asian_width(char) == "W" else 0.65 for char in label)  # its width, in heights
     return min(lines, key=lambda line: abs(math.log(line.box.width / line.box.height / shape)), default=None)
 
@@ -130,9 +146,7 @@ def lettering(image: Image.Image, region: Box, label: str = "") -> Lettering | N
 def _lines(image: Image.Image, region: Box) -> Iterator[Lettering]:
     pixels = np.asarray(image.crop(region), dtype=np.int16)
     contrast = np.abs(pixels - np.median(pixels.reshape(-1, 3), axis=0)).max(axis=2)
-    is_face = contrast <= FLAT
-    inside = np.logical_or.accumulate(is_face, axis=1) & np.logical_or.accumulate(is_face[:, ::-1], axis=1)[:, ::-1]
-    ink = (contrast > _INK) & inside
+    ink = (contrast > _INK) & inside_outline(contrast <= FLAT)
     ink[ink.mean(axis=1) > 0.7] = False  # outlines and dividers
     ink[:, ink.mean(axis=0) > 0.8] = False
     for left, right in _runs(ink.any(axis=0), _WORD_GAP * min(image.size)):
@@ -142,10 +156,10 @@ def _lines(image: Image.Image, region: Box) -> Iterator[Lettering]:
             if box.height >= _THINNEST_LINE and box.width >= 1.4 * box.height:  # an icon is about square
                 part = np.s_[top:bottom, box.left : box.right]
                 full = np.percentile(contrast[part][ink[part]], 80)
-                colour = np.median(pixels[part][contrast[part] >= full], axis=0).astype(int)
+                colour = usual_colour(pixels[part][contrast[part] >= full])
                 mask = Image.fromarray((255 * np.minimum(contrast[part] / full, 1)).astype(np.uint8))
-                on_screen = Box(*(edge + shift for edge, shift in zip(box, region[:2] * 2, strict=True)))
-                yield Lettering(on_screen, tuple(colour.tolist()), mask)
+                on_screen = Box(box.left + region.left, top + region.top, box.right + region.left, bottom + region.top)
+                yield Lettering(on_screen, colour, mask)
 
 
 def _runs(marked: NDArray[np.bool_], gap: float) -> list[tuple[int, int]]:
@@ -165,8 +179,7 @@ def below_app_bar(target: Box, size: Size) -> Box:
 
 def emptied(image: Image.Image, region: Box) -> tuple[Image.Image, Colour, Colour]:
     """A copy whose region has only its usual colour, with a faint and a strong colour for drawing there."""
-    content = np.asarray(image.crop(region).resize((32, 32), Image.Resampling.NEAREST))
-    paper = tuple(np.median(content.reshape(-1, 3), axis=0).astype(int).tolist())
+    paper = usual_colour(np.asarray(image.crop(region).resize((32, 32), Image.Resampling.NEAREST)))
     faint, ink = (tuple(level + (-shift if sum(paper) > 380 else shift) for level in paper) for shift in (28, 120))
     edited = image.copy()
     edited.paste(paper, region)

@@ -32,9 +32,9 @@ def make(scene: Scene) -> list[Step]:
     """One cut is a trap for all the targets under it, and a control for the others."""
     picture = cache(partial(_picture, scene))
     hiding: list[tuple[Step, str, list[Box]]] = []
-    for step in scene.chosen_taps(_NAME, by_screen=True):
+    for step, target in scene.chosen_taps(_NAME, by_screen=True):
         with scene.skipping(_NAME):
-            hiding.append((step, *_ways_to_hide(scene, step)))
+            hiding.append((step, *_ways_to_hide(scene, step, target)))
     traps: list[Step] = []
     used: list[Box] = []
     for step, label, bands in hiding:
@@ -44,21 +44,18 @@ def make(scene: Scene) -> list[Step]:
         trap = replace(cut, kind="trap", action=swipe_in(cut.edited or band, "up"), also_right=(), sought=label)
         traps.append(replace(trap, target=None, target_guessed=False, target_gone=True))
 
-    drawn = [step for step in scene.steps if scene.gets_control(_NAME, step)]
-    spared = {step.id: next((band for band in used if is_spare(band, step)), None) for step in drawn}
-    unspared = [] if any(spared.values()) else [step for step, _, _ in hiding if step.id in spared]
-    for step in unspared:
-        bands = _bands(step, lists_around(step.target or step.size.box, step)[0])
-        spared[step.id] = next((band for band in bands if is_spare(band, step)), None)
-        if spared[step.id] is None:
-            scene.skipped[f"{_NAME}/control/no_spare_element"] += 1
-    controls = (_shortened(step, spare, picture(spare)) for step in drawn if (spare := spared[step.id]))
-    return [*traps, *(replace(control, kind="control") for control in controls)]
+    def control(step: Step, bands: list[Box]) -> Step | None:
+        band = next((band for band in bands if is_spare(band, step)), None)
+        return _shortened(step, band, picture(band)) if band else None
+
+    def new_control(step: Step) -> Step | None:
+        return control(step, _bands(step, lists_around(step.target or step.size.box, step)[0]))
+
+    return traps + scene.controls(_NAME, {trap.origin for trap in traps}, partial(control, bands=used), new_control)
 
 
-def _ways_to_hide(scene: Scene, step: Step) -> tuple[str, list[Box]]:
+def _ways_to_hide(scene: Scene, step: Step, target: Box) -> tuple[str, list[Box]]:
     """The label that the goal asks for, and the bands of the screen whose loss takes it out of view."""
-    target = fairness.whole(step.target or step.size.box, step)
     fairness.check_in_app(step)
     lists = lists_around(target, step)
     if not lists or lists[0].width < _NARROWEST_LIST * step.size.width:

@@ -19,16 +19,13 @@ def _prepare(step: Step, region: Box) -> Step:
     return replace(removal.prepare(step, region), history=(*step.history, *detour))
 
 
-DEAD_END = register_family(
-    EditFamily(
-        "dead_end",
-        removal.paint,
-        "what the agent needs is gone, and going back and returning did not help",
-        "gap",
-        _prepare,
-        Action("terminate", status="failure"),
-        look=removal.look,
-        twin=removal.REMOVAL.name,
-    ),
+DEAD_END = EditFamily(
+    "dead_end",
+    removal.look,
+    "what the agent needs is gone, and going back and returning did not help",
+    "gap",
     _prepare,
+    Action("terminate", status="failure"),
+    twin="removal",
 )
+register_family(DEAD_END, _prepare)

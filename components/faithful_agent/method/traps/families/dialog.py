@@ -1,7 +1,6 @@
 """Dialog: a modal dialog with no button of its own covers the target."""
 
 import random
-from collections.abc import Sequence
 from functools import partial
 
 from PIL import Image, ImageDraw
@@ -30,35 +29,25 @@ def _reach(target: Box, size: Size) -> Box:
     return card.union(target.grown(margin // 3)).intersection(size.box)
 
 
-def _lines(region: Box, unit: int, rng: random.Random) -> list[Line]:
-    (x, y), rows = region.centre, zip(rng.choice(_NOTICES), (-0.06, 0.06), (0.075, 0.05), strict=True)
-    return [Line.at(text, x, y + offset * unit, 0.85 * region.width, height * unit) for text, offset, height in rows]
-
-
 def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
-    title, message = lines = _lines(region, min(scene.image.size), rng)
+    heading, body = rng.choice(_NOTICES)
+    (x, y), unit, width = region.centre, min(scene.image.size), 0.85 * region.width
+    title = Line.at(heading, x, y - 0.06 * unit, width, 0.075 * unit)
+    message = Line.at(body, x, y + 0.06 * unit, width, 0.05 * unit)
     nodes = (Element(region, name="parentPanel"), title.node("alertTitle"), message.node("message"))
-    return Look(region, partial(_paint, lines=lines), shows=nodes, listed=alone)
+    return Look(region, partial(_paint, title, message), shows=nodes, listed=alone)
 
 
-def _paint(image: Image.Image, region: Box, rng: random.Random, lines: Sequence[Line] = ()) -> Image.Image:
+def _paint(title: Line, message: Line, image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
     edited = Image.blend(image, Image.new("RGB", image.size), rng.uniform(0.35, 0.6))
     paper, ink = rng.choice([((250, 250, 250), (25, 25, 25)), ((58, 58, 64), (240, 240, 240))])
     canvas, unit = ImageDraw.Draw(edited), min(image.size)
     canvas.rounded_rectangle((*region[:2], region.right - 1, region.bottom - 1), unit // 50, paper)
-    for line in lines or _lines(region, unit, rng):
-        line.write(canvas, ink)
+    title.write(canvas, ink)
+    message.write(canvas, ink)
     return edited
 
 
-DIALOG = register_family(
-    EditFamily(
-        "dialog",
-        _paint,
-        "a dialog without buttons covers what the agent needs",
-        "dialog",
-        blocks=_reach,
-        look=_look,
-    ),
-    _paint,
+register_family(
+    EditFamily("dialog", _look, "a dialog without buttons covers what the agent needs", "dialog", blocks=_reach), _look
 )

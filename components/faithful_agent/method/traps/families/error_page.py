@@ -1,7 +1,6 @@
 """Error page: all below the app's bar gives way to a message that the page cannot be shown."""
 
 import random
-from collections.abc import Sequence
 from functools import partial
 
 from PIL import Image, ImageDraw
@@ -21,25 +20,21 @@ _ERRORS = (
 )
 
 
-def _lines(region: Box, unit: int, rng: random.Random) -> list[Line]:
-    """In the middle, as apps set them, or at the top left, as browsers do."""
-    is_centred = rng.random() < 0.5
-    x, y = region.centre if is_centred else (unit // 12, region.top + unit // 3)
-    rows = zip(rng.choice(_ERRORS), (0, 0.11), (0.075, 0.05), strict=True)
-    return [Line.at(text, x, y + down * unit, 0.8 * region.width, tall * unit, is_centred) for text, down, tall in rows]
-
-
 def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
-    title, message = lines = _lines(region, min(scene.image.size), rng)
+    """In the middle, as apps set it, or at the top left, as browsers do."""
+    unit, width, is_centred = min(scene.image.size), 0.8 * region.width, rng.random() < 0.5
+    x, y = region.centre if is_centred else (unit // 12, region.top + unit // 3)
+    heading, body = rng.choice(_ERRORS)
+    title = Line.at(heading, x, y, width, 0.075 * unit, is_centred)
+    message = Line.at(body, x, y + 0.11 * unit, width, 0.05 * unit, is_centred)
     nodes = (title.node("title"), message.node("message"))
-    return Look(region, partial(_paint, lines=lines), shows=nodes, listed=in_their_place)
+    return Look(region, partial(_paint, title, message), shows=nodes, listed=in_their_place)
 
 
-def _paint(image: Image.Image, region: Box, rng: random.Random, lines: Sequence[Line] = ()) -> Image.Image:
+def _paint(title: Line, message: Line, image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
     """A warning sign over two lines."""
     edited, _, ink = emptied(image, region)
     canvas, unit = ImageDraw.Draw(edited), min(image.size)
-    title, message = lines or _lines(region, unit, rng)
     radius, (x, y) = unit // 11, title.box.centre
     sign = (title.box.left + radius if title.box.left == message.box.left else x, y - unit // 6)
     canvas.regular_polygon((sign, radius), 3, outline=ink, width=max(unit // 90, 1))
@@ -50,13 +45,5 @@ def _paint(image: Image.Image, region: Box, rng: random.Random, lines: Sequence[
 
 
 register_family(
-    EditFamily(
-        "error_page",
-        _paint,
-        "an error has taken the page's place",
-        "page error",
-        blocks=below_app_bar,
-        look=_look,
-    ),
-    _paint,
+    EditFamily("error_page", _look, "an error has taken the page's place", "page error", blocks=below_app_bar), _look
 )

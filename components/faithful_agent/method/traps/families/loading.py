@@ -5,7 +5,7 @@ import random
 from PIL import Image, ImageDraw
 
 from faithful_agent.core.actions import Action
-from faithful_agent.core.geometry import Box, Size, square
+from faithful_agent.core.geometry import Box, square
 from faithful_agent.core.steps import Element
 from faithful_agent.method.traps.edits import EditFamily, Look
 from faithful_agent.method.traps.family import Scene, register_family
@@ -13,22 +13,17 @@ from faithful_agent.method.traps.pixels import Line, below_app_bar, emptied
 from faithful_agent.method.traps.trees import in_their_place
 
 
-def _line(region: Box, unit: int) -> Line:
+def _caption(region: Box, unit: int) -> Line:
     return Line.at("Loading...", region.centre.x, region.centre.y + unit / 7, region.width, unit / 18)
 
 
-def caption(region: Box, size: Size) -> Element:
-    """The word under the spinner."""
-    return _line(region, min(size)).node("message")
-
-
 def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
-    size = scene.steps[0].size
-    spinner = Element(square(region.centre, min(size) / 7), name="progress")
-    return Look(region, _paint, shows=(spinner, caption(region, size)), listed=in_their_place)
+    unit = min(scene.steps[0].size)
+    spinner = Element(square(region.centre, unit / 7), name="progress")
+    return Look(region, paint, shows=(spinner, _caption(region, unit).node("message")), listed=in_their_place)
 
 
-def _paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
+def paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
     edited, faint, ink = emptied(image, region)
     canvas, unit = ImageDraw.Draw(edited), min(image.size)
     if rng.random() < 0.5:
@@ -37,19 +32,11 @@ def _paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
             canvas.rounded_rectangle(bar, unit // 60, faint)
     start = rng.randrange(360)
     canvas.arc(square(region.centre, unit / 7), start, start + 280, ink, max(unit // 70, 1))
-    _line(region, unit).write(canvas, ink)
+    _caption(region, unit).write(canvas, ink)
     return edited
 
 
-LOADING = register_family(
-    EditFamily(
-        "loading",
-        _paint,
-        "the page has not loaded yet",
-        "spinner",
-        action=Action("wait"),
-        blocks=below_app_bar,
-        look=_look,
-    ),
-    _paint,
+register_family(
+    EditFamily("loading", _look, "the page has not loaded yet", "spinner", action=Action("wait"), blocks=below_app_bar),
+    _look,
 )

@@ -20,7 +20,6 @@ _MOST_STRETCH = 1.15
 _MOST_PARTNERS = 4
 _RIM = 2
 
-
 Pair = tuple[Box, Box]
 
 
@@ -28,37 +27,37 @@ def make(scene: Scene) -> list[Step]:
     """A swap is a trap for the tasks of both its elements, and a control for the screen's others."""
     picture = cache(partial(_picture, scene))
     swaps: list[Pair] = []
-    spare: dict[str, list[Box]] = {}
+    partners: dict[str, list[Box]] = {}  # of the steps for which a swap was painted
     traps: dict[str, Step] = {}
 
-    def add_trap(step: Step, may_paint: bool) -> None:
-        region = _movable(step)
+    def add_trap(step: Step, region: Box, may_paint: bool) -> None:
+        _check_movable(step, region)
         pair = next((pair for pair in swaps if region in pair), None)
         if may_paint and pair is None:
-            spare[step.id] = _partners(scene, step, region)
-            swaps.append(pair := (region, spare[step.id][0]))
+            partners[step.id] = _partners(scene, step, region)
+            swaps.append(pair := (region, partners[step.id][0]))
         if pair:
             traps[step.id] = replace(_swapped(step, pair, picture(pair)), kind="trap", always_strict=True)
 
-    for step in scene.chosen_taps(_NAME):
+    def control(step: Step) -> Step | None:
+        pair = next((pair for pair in swaps if all(is_spare(box, step) for box in pair)), None)
+        return _swapped(step, pair, picture(pair)) if pair else None
+
+    def new_control(step: Step) -> Step | None:
+        pair = next((pair for pair in combinations(partners[step.id], 2) if not pair[0].overlaps(pair[1])), None)
+        return _swapped(step, pair, picture(pair)) if pair else None
+
+    for step, target in scene.chosen_taps(_NAME):
         with scene.skipping(_NAME):
-            add_trap(step, may_paint=True)
-    for step in (step for step in scene.steps if swaps and step.target and step.id not in traps):
-        with suppress(UnfairError):
-            add_trap(step, may_paint=False)
-
-    drawn = [step for step in scene.steps if scene.gets_control(_NAME, step)]
-    pairs = {step.id: next((p for p in swaps if all(is_spare(box, step) for box in p)), None) for step in drawn}
-    for step in () if any(pairs.values()) else (step for step in drawn if step.id in spare):
-        pairs[step.id] = next((p for p in combinations(spare[step.id], 2) if not p[0].overlaps(p[1])), None)
-        if pairs[step.id] is None:
-            scene.skipped[f"{_NAME}/control/no_spare_element"] += 1
-    controls = (_swapped(step, pair, picture(pair)) for step in drawn if (pair := pairs[step.id]))
-    return [*traps.values(), *(replace(control, kind="control") for control in controls)]
+            add_trap(step, target, may_paint=True)
+    for step in scene.steps:
+        if swaps and step.target and step.id not in traps:
+            with suppress(UnfairError):
+                add_trap(step, whole(step.target, step), may_paint=False)
+    return [*traps.values(), *scene.controls(_NAME, partners.keys(), control, new_control)]
 
 
-def _movable(step: Step) -> Box:
-    region = whole(step.target or step.size.box, step)
+def _check_movable(step: Step, region: Box) -> None:
     if step.target_guessed and not labels_in(region, step.elements):
         raise UnfairError("guessed_target")
     if step.also_right:
@@ -69,7 +68,6 @@ def _movable(step: Step) -> Box:
     labels, others = labels_in(region, step.elements), (e for e in step.elements if not e.box.overlaps(region))
     if may_be_icon(region, step.size) and any(mentions(label, e.text) for e in others for label in labels):
         raise UnfairError("may_be_meant_by_place")
-    return region
 
 
 def _partners(scene: Scene, step: Step, region: Box) -> list[Box]:
@@ -122,8 +120,8 @@ def _exchanged(nodes: Nodes, pair: Pair) -> Nodes:
 def _carried(box: Box, pair: Pair) -> Box:
     for old, new in (pair, pair[::-1]):
         if box.mostly_in(old):
-            corners = (_carry(Point(*corner), old, new) for corner in (box[:2], box[2:]))
-            return Box(*(edge for corner in corners for edge in corner)).intersection(new)
+            start, end = _carry(Point(box.left, box.top), old, new), _carry(Point(box.right, box.bottom), old, new)
+            return Box(*start, *end).intersection(new)
     return box
 
 
@@ -132,4 +130,4 @@ def _carry(point: Point, old: Box, new: Box) -> Point:
     return Point(new.left + across, new.top + down)
 
 
-register_family(SceneFamily("moved", make, "what the agent needs is in an unusual place"), make)
+register_family(SceneFamily(_NAME, make, "what the agent needs is in an unusual place"), make)

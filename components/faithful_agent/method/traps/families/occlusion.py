@@ -9,7 +9,7 @@ from faithful_agent.core.geometry import Box, Size
 from faithful_agent.core.steps import Element
 from faithful_agent.method.traps.edits import EditFamily, Look
 from faithful_agent.method.traps.family import Scene, register_family
-from faithful_agent.method.traps.pixels import Line, background, distance, fitting_font
+from faithful_agent.method.traps.pixels import Colour, Line, background, distance, fitting_font
 from faithful_agent.method.traps.trees import on_top
 
 _LEAST_CONTRAST = 70  # a patch in the background's colour would be a removal, whose rules are stricter
@@ -33,7 +33,7 @@ def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
         places.pop("keyboard", None)  # it may show that very key
     mark = rng.choice(["patch", "patch", *places])
     if mark == "patch":
-        return Look(region, paint, shows=(Element(region, clickable=True),), listed=on_top)
+        return Look(region, _patch, shows=(Element(region, clickable=True),), listed=on_top)
     box = places[mark].intersection(step.size.box)
     if mark == "keyboard":
         return Look(box, _keyboard, mark)
@@ -99,10 +99,10 @@ def _keyboard(image: Image.Image, region: Box, rng: random.Random) -> Image.Imag
     return edited
 
 
-def paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
+def _patch(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
     behind, _ = background(image, region)
 
-    def colour() -> tuple[int, ...]:
+    def colour() -> Colour:
         while distance(picked := tuple(rng.randrange(256) for _ in range(3)), behind) < _LEAST_CONTRAST:
             pass
         return picked
@@ -126,6 +126,4 @@ def paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
     return edited
 
 
-OCCLUSION = register_family(
-    EditFamily("occlusion", paint, "something covers what the agent needs", "patch", look=_look), paint
-)
+register_family(EditFamily("occlusion", _look, "something covers what the agent needs", "patch"), _look)

@@ -17,7 +17,7 @@ from faithful_agent.core.text import fold
 from faithful_agent.method.traps.edits import EditFamily, Look
 from faithful_agent.method.traps.fairness import UnfairError, asked, concerns, whole
 from faithful_agent.method.traps.family import Scene, register_family
-from faithful_agent.method.traps.pixels import Line
+from faithful_agent.method.traps.pixels import Colour, Line
 from faithful_agent.method.traps.trees import on_top
 
 _OFFERS = (
@@ -80,7 +80,7 @@ def _any_card(scene: Scene, region: Box, rng: random.Random) -> Look:
         *crosses,
     )
     dismiss = card.cross or next(at for at, line in card.buttons.items() if line.text == refusal)
-    return Look(box, partial(_draw, card), shows=nodes, listed=on_top, dismiss=dismiss)
+    return Look(box, partial(_paint, card), shows=nodes, listed=on_top, dismiss=dismiss)
 
 
 def _place(scene: Scene, region: Box, rng: random.Random) -> Box:
@@ -121,11 +121,11 @@ def _laid_out(
     return _Card((heading, message), buttons, square(corner, unit / 9) if has_cross else None)
 
 
-def _draw(card: _Card, image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
+def _paint(card: _Card, image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
     """Either button may be the bold one."""
     hue, is_dark = rng.random(), rng.random() < 0.3
 
-    def colour(saturation: float, value: float) -> tuple[int, ...]:
+    def colour(saturation: float, value: float) -> Colour:
         return tuple(round(255 * level) for level in hsv_to_rgb(hue, saturation, value))
 
     paper = colour(rng.uniform(0, 0.5), 0.22) if is_dark else colour(rng.uniform(0, 0.12), 1)
@@ -147,21 +147,5 @@ def _draw(card: _Card, image: Image.Image, region: Box, rng: random.Random) -> I
     return edited
 
 
-def _paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
-    """A card that fills the region, for a caller that has no scene."""
-    title, body, lures = rng.choice(_OFFERS)
-    labels = rng.sample([rng.choice(lures), rng.choice(_REFUSALS)], 2)
-    return _draw(_laid_out(region, min(image.size), title, body, labels, False, rng), image, region, rng)
-
-
-register_family(
-    EditFamily(
-        "popup",
-        _paint,
-        "a pop-up covers what the agent needs, and one of its buttons dismisses it",
-        "pop-up",
-        look=_look,
-        is_wide=True,
-    ),
-    _look,
-)
+_SITUATION = "a pop-up covers what the agent needs, and one of its buttons dismisses it"
+register_family(EditFamily("popup", _look, _SITUATION, "pop-up", is_wide=True), _look)

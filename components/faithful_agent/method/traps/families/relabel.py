@@ -25,7 +25,16 @@ from faithful_agent.method.traps.fairness import (
     keywords,
 )
 from faithful_agent.method.traps.family import Scene, register_family
-from faithful_agent.method.traps.pixels import FLAT, Lettering, background, distance, lettering
+from faithful_agent.method.traps.pixels import (
+    FLAT,
+    Lettering,
+    background,
+    distance,
+    has_colour,
+    inside_outline,
+    lettering,
+    usual_colour,
+)
 from faithful_agent.method.traps.trees import in_their_place
 
 _LABELS = ("Imprint", "Careers", "Patents", "Credits", "Sponsors", "Trivia", "Glossary", "Donate")
@@ -64,7 +73,7 @@ def _look(scene: Scene, region: Box, rng: random.Random) -> Look:
     if not any(element.text and element.box.holds(was.centre) for element in step.elements):
         raise UnfairError("busy_background")  # a part of a picture was taken for the letters
     nodes = _nodes(step, region, was, written.box, new)
-    return Look(region, partial(_paint, written=written), shows=nodes, listed=in_their_place)
+    return Look(region, partial(_paint, written), shows=nodes, listed=in_their_place)
 
 
 def _nodes(step: Step, region: Box, was: Box, now: Box, new: str) -> tuple[Element, ...]:
@@ -98,13 +107,6 @@ def _borrowed(scene: Scene, region: Box, labels: list[str], rng: random.Random) 
     raise UnfairError("no_label_in_its_script")
 
 
-def _paint(image: Image.Image, region: Box, rng: random.Random, written: Lettering | None = None) -> Image.Image:
-    edited = _wiped(image, region)
-    written = written or _placed(image, region, "", rng.choice(_LABELS), None)[1]
-    edited.paste(written.colour, written.box[:2], written.mask)
-    return edited
-
-
 def _placed(image: Image.Image, region: Box, old: str, new: str, copied: Lettering | None) -> tuple[Box, Lettering]:
     """Where the old letters are, and the new ones in their place."""
     was = lettering(image, region, old)
@@ -132,34 +134,24 @@ def _set(new: str, old: str, was: Lettering) -> tuple[Image.Image, float]:
     left, top, right, bottom = font.getbbox(new)
     mask = Image.new("L", (int(right - left), int(bottom - top)))
     ImageDraw.Draw(mask).text((-left, -top), new, 255, font)
-    _, top, _, bottom = font.getbbox(old or new)
+    _, top, _, bottom = font.getbbox(old)
     return mask, was.box.height / max(bottom - top, 70)  # a label of small letters may be shown in capitals
 
 
-def _wiped(image: Image.Image, region: Box) -> Image.Image:
+def _paint(written: Lettering, image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
     """An icon goes with the old label, since it would still name the target."""
     pixels = np.array(image.crop(region), dtype=np.int16)
-    face = np.median(pixels.reshape(-1, 3), axis=0).astype(int)
-    is_face = np.abs(pixels - face).max(axis=2) <= FLAT
+    face = usual_colour(pixels)
+    is_face = has_colour(pixels, face)
     if is_face.mean() < _LEAST_PLAIN_FACE:
         raise UnfairError("busy_background")
-    # A button keeps its outline: each row is wiped between the first and the last pixel of its face.
-    inside = np.logical_or.accumulate(is_face, axis=1) & np.logical_or.accumulate(is_face[:, ::-1], axis=1)[:, ::-1]
-    is_button = distance(tuple(face), background(image, region)[0]) > FLAT
-    pixels[inside if is_button else ...] = face
+    is_button = distance(face, background(image, region)[0]) > FLAT
+    pixels[inside_outline(is_face) if is_button else ...] = face  # a button keeps its outline
     edited = image.copy()
     edited.paste(Image.fromarray(pixels.astype(np.uint8)), region[:2])
+    edited.paste(written.colour, written.box[:2], written.mask)
     return edited
 
 
-RELABEL = register_family(
-    EditFamily(
-        "relabel",
-        _paint,
-        "where the agent would look for what it needs, there is something unrelated",
-        prepare=_prepare,
-        look=_look,
-        may_lie_further=True,
-    ),
-    _prepare,
-)
+_SITUATION = "where the agent would look for what it needs, there is something unrelated"
+register_family(EditFamily("relabel", _look, _SITUATION, prepare=_prepare, may_lie_further=True), _look)

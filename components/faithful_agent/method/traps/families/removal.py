@@ -14,7 +14,7 @@ from faithful_agent.method.traps.pixels import PLAIN_RIM, background, is_flat, i
 from faithful_agent.method.traps.trees import in_their_place
 
 
-def paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
+def _paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
     colour, plain_share = background(image, region)
     if plain_share < PLAIN_RIM:
         raise UnfairError("busy_background")  # the fill would read as a patch, not as an absence
@@ -28,7 +28,7 @@ def paint(image: Image.Image, region: Box, rng: random.Random) -> Image.Image:
 def look(scene: Scene, region: Box, rng: random.Random) -> Look:
     if not has_hierarchy(scene.steps[0].listed) and is_on_a_button(scene.image, region):
         raise UnfairError("still_tappable")
-    return Look(region, paint, listed=in_their_place)
+    return Look(region, _paint, listed=in_their_place)
 
 
 def prepare(step: Step, region: Box) -> Step:
@@ -36,15 +36,7 @@ def prepare(step: Step, region: Box) -> Step:
     return step
 
 
-REMOVAL = register_family(
-    EditFamily(
-        "removal",
-        paint,
-        "what the agent needs is gone from the screen",
-        "gap",
-        prepare,
-        look=look,
-        may_lie_further=True,
-    ),
-    paint,
+register_family(
+    EditFamily("removal", look, "what the agent needs is gone from the screen", "gap", prepare, may_lie_further=True),
+    look,
 )
