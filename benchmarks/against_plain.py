@@ -20,12 +20,10 @@ from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.section import configured
 from faithful_agent.core.settings.sft import Sft
 from faithful_agent.core.steps import Step
-from faithful_agent.engine.architectures import Architecture
-from faithful_agent.engine.backend import adam
+from faithful_agent.engine.architectures import lora_targets
 from faithful_agent.engine.loading import load_policy_agent, new_policy
-from faithful_agent.engine.optimiser import Optimiser
-from faithful_agent.method.batches import batches
-from faithful_agent.method.sft import train_batch
+from faithful_agent.engine.optimiser import Optimiser, adam
+from faithful_agent.method.sft import batches, train_batch
 
 SFT = Sft()
 TOKENS, UPDATES, PREDICTED = 32, 4, 18
@@ -53,7 +51,7 @@ def our_sft(workload: Workload) -> float:
 
 def plain_sft(workload: Workload) -> float:
     (base, processor), clock = workload.stock(workload.dtype()), Clock()
-    lora = LoraConfig(r=SFT.lora_rank, lora_alpha=SFT.lora_alpha, target_modules=Architecture.lora_targets(base))
+    lora = LoraConfig(r=SFT.lora_rank, lora_alpha=SFT.lora_alpha, target_modules=lora_targets(base))
     model = get_peft_model(base, lora)
     optimiser = adam(weight for weight in model.parameters() if weight.requires_grad)
     for batch in sft_batches(workload):

@@ -19,7 +19,7 @@ from workload import Workload
 from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.settings.sft import Sft
-from faithful_agent.engine.architectures import Architecture
+from faithful_agent.engine.architectures import lora_targets
 from faithful_agent.engine.loading import new_policy
 from faithful_agent.engine.optimiser import Optimiser
 from faithful_agent.method import rft
@@ -97,7 +97,7 @@ def trl(workload: Workload, count: int, kl_weight: float) -> Result:
     clock = Clock()
     timer: Any = transformers.TrainerCallback()
     timer.on_step_begin, timer.on_step_end = lambda *_, **__: clock.start(), lambda *_, **__: clock.stop()
-    lora = LoraConfig(r=LORA.lora_rank, lora_alpha=LORA.lora_alpha, target_modules=Architecture.lora_targets(model))
+    lora = LoraConfig(r=LORA.lora_rank, lora_alpha=LORA.lora_alpha, target_modules=lora_targets(model))
     trainer = library.GRPOTrainer(
         model, reward, config, datasets.Dataset.from_list(rows), processing_class=processor, peft_config=lora
     )

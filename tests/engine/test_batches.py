@@ -20,7 +20,9 @@ def test_a_budget_of_tokens_splits_a_batch_and_changes_no_answer(name, monkeypat
 
     policy, sizes = tiny_policy(name=name, max_answer_tokens=4), []
     monkeypatch.setattr(agent, "sample", counting)
-    assert PolicyAgent(policy).answer(QUESTIONS) == PolicyAgent(policy, batch_tokens=150).answer(QUESTIONS)
+    at_once = PolicyAgent(policy).answer(QUESTIONS)
+    monkeypatch.setattr(agent, "token_budget", lambda policy: 150)
+    assert PolicyAgent(policy).answer(QUESTIONS) == at_once
     assert sizes == [3, 1, 1, 1]
 
 

@@ -15,7 +15,7 @@ from faithful_agent.core.store.files import read_records
 from faithful_agent.engine.checkpoint import save_checkpoint
 from faithful_agent.engine.loading import load_policy_agent, trained_policy
 from faithful_agent.method import rft
-from faithful_agent.method.batches import batches
+from faithful_agent.method.sft import batches
 from tests.builders import make_step
 from tests.colours import Colours, small_policy
 from tests.tiny import gradients, stock, stock_log_probs

@@ -11,8 +11,8 @@ import pytest
 from faithful_agent.core.actions import BACK, HOME, Action
 from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.settings.sft import Sft
-from faithful_agent.method.batches import batches
 from faithful_agent.method.curriculum import PassRates, Sampler
+from faithful_agent.method.sft import batches
 from tests.builders import make_step
 
 

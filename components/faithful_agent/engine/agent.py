@@ -26,11 +26,10 @@ Placed = tuple[int, Prompt]  # with its question's index
 
 @dataclass(frozen=True)
 class PolicyAgent:
-    """A batch has at most `batch_size` prompts and `batch_tokens` tokens, by default as many as the device holds."""
+    """A batch has at most `batch_size` prompts, and no more tokens than the device holds."""
 
     policy: Policy
     batch_size: int = 96
-    batch_tokens: int | None = None
 
     def answer(self, questions: Sequence[Question], title: str = "answer") -> list[ParsedAnswer]:
         answers = dict(track_batches(self._answers(questions), title, len(questions)))
@@ -45,7 +44,7 @@ class PolicyAgent:
             yield [(at, self.policy.read_answer(greedy[prompt][0].ids, questions[at].size)) for at, prompt in batch]
 
     def _batches(self, questions: Sequence[Question]) -> Iterator[list[Placed]]:
-        budget, batch = self.batch_tokens or token_budget(self.policy), list[Placed]()
+        budget, batch = token_budget(self.policy), list[Placed]()
         for at, prompt in self._prompts(questions):
             prompts = [*(each for _, each in batch), prompt]
             if batch and (len(prompts) > self.batch_size or self._tokens(prompts) > budget):
@@ -96,13 +95,10 @@ def token_budget(policy: Policy) -> int:
     return int(room / (text.num_hidden_layers * text.hidden_size * policy.dtype.itemsize))
 
 
-# Answers to many steps, the work spread over a job's processes.
-
-
 def answer_steps(
     agent: PolicyAgent, steps: Sequence[Step], screenshots: Screenshots, title: str
 ) -> dict[str, ParsedAnswer]:
-    """By step id, in the order of `steps`, on every process."""
+    """By step id, in the order of `steps`, on every process. Each answers its share."""
     by_screen = sorted(steps, key=lambda step: step.screenshot)
     mine = agent.answer([Question.of(step, screenshots) for step in ranks.share(by_screen)], title)
     answers = {step.id: answer for step, answer in zip(by_screen, ranks.joined(mine), strict=True)}

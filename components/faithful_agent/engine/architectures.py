@@ -58,24 +58,6 @@ class Architecture:
     def image_options(self, processor: Any, max_pixels: int) -> dict[str, Any]:
         return self.sizing(processor.image_processor, max_pixels) if self.sizing else {}
 
-    @staticmethod
-    def vision_modules(model: Any) -> list[nn.Module]:
-        """All that stands beside the language model and its head. It is never trained."""
-        decoder, head, found = model.get_decoder(), model.get_output_embeddings(), []
-        for module in model.modules():
-            if module is not decoder and decoder in module.modules():
-                found += [child for child in module.children() if child is not head and decoder not in child.modules()]
-        return found
-
-    @staticmethod
-    def lora_targets(model: Any) -> str:
-        """A pattern for the linear layers of the language model's blocks, but not for what routes to experts."""
-        decoder = model.get_decoder()
-        prefix = next(name for name, module in model.named_modules() if module is decoder)
-        linear = [name for name, module in decoder.named_modules(prefix=prefix) if isinstance(module, nn.Linear)]
-        kept = [name for name in linear if re.search(r"\.\d+\.", name) and not re.search(r"router|\.gate$", name)]
-        return "|".join(sorted({re.sub(r"(?<=\.)\d+(?=\\\.)", r"\\d+", re.escape(name)) for name in kept}))
-
 
 _QWEN = Architecture(_pixel_count, mixes_precisions=True)
 _BY_MODEL_TYPE = {
@@ -97,3 +79,21 @@ _PLAINLY_CAUSAL = ("glm4v_text", "llama", "qwen3_vl_moe_text", "qwen3_vl_text")
 def architecture_of(config: Any) -> Architecture:
     known = _BY_MODEL_TYPE.get(config.model_type, Architecture())
     return known if config.get_text_config().model_type in _PLAINLY_CAUSAL else replace(known, shares_prefixes=False)
+
+
+def vision_modules(model: Any) -> list[nn.Module]:
+    """All that stands beside the language model and its head. It is never trained."""
+    decoder, head, found = model.get_decoder(), model.get_output_embeddings(), []
+    for module in model.modules():
+        if module is not decoder and decoder in module.modules():
+            found += [child for child in module.children() if child is not head and decoder not in child.modules()]
+    return found
+
+
+def lora_targets(model: Any) -> str:
+    """A pattern for the linear layers of the language model's blocks, but not for what routes to experts."""
+    decoder = model.get_decoder()
+    prefix = next(name for name, module in model.named_modules() if module is decoder)
+    linear = [name for name, module in decoder.named_modules(prefix=prefix) if isinstance(module, nn.Linear)]
+    kept = [name for name in linear if re.search(r"\.\d+\.", name) and not re.search(r"router|\.gate$", name)]
+    return "|".join(sorted({re.sub(r"(?<=\.)\d+(?=\\\.)", r"\\d+", re.escape(name)) for name in kept}))

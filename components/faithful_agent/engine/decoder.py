@@ -51,11 +51,8 @@ class Decoder:
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
         self._model, self._stock, self._dtype = model, model.get_decoder(), dtype
         text = model.config.get_text_config()
-        self._heads, self._key_heads, self._epsilon = (
-            text.num_attention_heads,
-            text.num_key_value_heads,
-            text.rms_norm_eps,
-        )
+        self._heads, self._key_heads = text.num_attention_heads, text.num_key_value_heads
+        self._epsilon = text.rms_norm_eps
         self._scale: float = self._stock.layers[0].self_attn.scaling
         self._head = Projection([model.get_output_embeddings()], dtype)
         self._projections = [
@@ -72,9 +69,8 @@ class Decoder:
         blocks = []
         for layer, projections in zip(self._stock.layers, self._projections, strict=True):
             to_heads, from_heads, widen, narrow = (each.product(by_weight) for each in projections)
-            first, second = (
-                each.weight.to(self._dtype) for each in (layer.input_layernorm, layer.post_attention_layernorm)
-            )
+            first = layer.input_layernorm.weight.to(self._dtype)
+            second = layer.post_attention_layernorm.weight.to(self._dtype)
             blocks.append(_Block(first, to_heads, self._head_norms(layer.self_attn), from_heads, second, widen, narrow))
         head = self._head.differentiable() if torch.is_grad_enabled() else self._head.product({})
         weights = Weights(blocks, self._stock.norm.weight.to(self._dtype), head)

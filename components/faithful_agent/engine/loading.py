@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from faithful_agent.core.settings.model import Model
 from faithful_agent.core.settings.runtime import Runtime
 from faithful_agent.core.settings.sft import Sft
 from faithful_agent.engine.agent import PolicyAgent
-from faithful_agent.engine.architectures import Architecture, architecture_of, shrink_tile
+from faithful_agent.engine.architectures import Architecture, architecture_of, lora_targets, shrink_tile, vision_modules
 from faithful_agent.engine.base_model import TINY, local_folder, pin
 from faithful_agent.engine.checkpoint import CHECKPOINT, base_of, is_whole, settings_of
 from faithful_agent.engine.layers import make_lean
@@ -37,8 +36,7 @@ def make_trainable(policy: Policy, settings: Sft) -> Policy:
     if settings.tuning == "full":
         return _unfrozen(policy)
     torch.manual_seed(settings.seed)
-    targets = policy.architecture.lora_targets(policy.model)
-    config = LoraConfig(r=settings.lora_rank, lora_alpha=settings.lora_alpha, target_modules=targets)
+    config = LoraConfig(r=settings.lora_rank, lora_alpha=settings.lora_alpha, target_modules=lora_targets(policy.model))
     return _adapted(policy, get_peft_model(policy.model, config))
 
 
@@ -84,7 +82,7 @@ def _adapted(policy: Policy, adapter: Any) -> Policy:
 def _unfrozen(policy: Policy) -> Policy:
     """The vision tower stays frozen in full tuning too, which lets a screen be encoded once."""
     policy.model.requires_grad_(True)
-    for module in policy.architecture.vision_modules(policy.model):
+    for module in vision_modules(policy.model):
         module.requires_grad_(False)
     return policy
 
@@ -99,7 +97,7 @@ def _load(settings: Model, runtime: Runtime | None, training: bool, checkpoint: 
     architecture = architecture_of(model.config)
     for caveat in caveats(architecture):
         say(f"{settings.name} {caveat}.")
-    for module in architecture.vision_modules(model):
+    for module in vision_modules(model):
         embed_patches_linearly(module)
         fuse_siglip(module)
         if architecture.mixes_precisions:
@@ -115,12 +113,13 @@ def _load(settings: Model, runtime: Runtime | None, training: bool, checkpoint: 
 
 def adjust(processor: Any, settings: Model, checkpoint: Path | None) -> dict[str, str]:
     """Changes the stock processor, and says how. A checkpoint gets just the changes that it was trained with."""
-    changes = {
-        ("think_block", "closed"): partial(close_think_block, processor),
-        ("tile", "shrunk"): partial(shrink_tile, processor, settings.max_pixels),
-    }
-    wanted = CHECKPOINT.read(checkpoint).items() if checkpoint else changes
-    return dict(mark for mark, change in changes.items() if mark in wanted and change())
+    wanted = CHECKPOINT.read(checkpoint) if checkpoint else {"think_block": "closed", "tile": "shrunk"}
+    made = {}
+    if wanted.get("think_block") == "closed" and close_think_block(processor):
+        made["think_block"] = "closed"
+    if wanted.get("tile") == "shrunk" and shrink_tile(processor, settings.max_pixels):
+        made["tile"] = "shrunk"
+    return made
 
 
 def caveats(architecture: Architecture) -> list[str]:
@@ -167,9 +166,10 @@ def read_base(settings: Model, dtype: torch.dtype) -> tuple[Any, Any]:
                 f"{settings.name} has no processor with a chat template; take its instruction-tuned version"
             )
         # Kernels from the hub are code that no fingerprint covers.
-        return classes.AutoModelForImageTextToText.from_pretrained(
+        model = classes.AutoModelForImageTextToText.from_pretrained(
             source, revision=revision, dtype=dtype, use_kernels=False
-        ), processor
+        )
+    return model, processor
 
 
 def base_config(settings: Model) -> Any:

@@ -45,7 +45,7 @@ def alike(prompts: Sequence[Prompt]) -> list[list[int]]:
     groups = defaultdict(list)
     for at, prompt in enumerate(prompts):
         features = sorted(prompt.screen.features.items())
-        shapes = [each.shape[1 + name.startswith(vision.FOR_TOKENS) :] for name, each in features]
+        shapes = [each.shape[2:] if name.startswith(vision.FOR_TOKENS) else each.shape[1:] for name, each in features]
         groups[tuple(shapes)].append(at)
     return list(groups.values())
 
@@ -86,7 +86,9 @@ def _inputs(policy: Policy, sequences: Sequence[Prompt], pads_left: bool) -> dic
             if name.startswith(vision.FOR_IMAGE):
                 rows[name.removeprefix(vision.FOR_IMAGE)].append(value)
             elif name.startswith(vision.FOR_TOKENS):  # text is of type 0, and a mask goes on as it ended
-                text = value[0, -1:].repeat_interleave(len(sequence.ids), dim=0) * (not name.endswith("type_ids"))
+                text = value[0, -1:].repeat_interleave(len(sequence.ids), dim=0)
+                if name.endswith("type_ids"):
+                    text.zero_()
                 rows[name.removeprefix(vision.FOR_TOKENS)].append(padded(torch.cat([value[0], text]), 0)[None])
     inputs = {name: vision.on_device(torch.cat(parts), policy.model) for name, parts in rows.items()}
     return inputs | vision.tower_arguments([sequence.screen for sequence in sequences], policy.device)

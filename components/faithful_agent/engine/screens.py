@@ -27,7 +27,7 @@ from faithful_agent.core.steps import Element
 from faithful_agent.core.store import screenshots
 from faithful_agent.core.store.files import file_digest, write_bytes
 from faithful_agent.engine import architectures, attention, layers, vision
-from faithful_agent.engine.architectures import Architecture
+from faithful_agent.engine.architectures import Architecture, vision_modules
 from faithful_agent.engine.forest import Screen
 
 # Encoded screens on disk, shared by all stages. Past the size limit, the least recently used go first.
@@ -94,15 +94,18 @@ def _checksum(tensors: dict[str, Tensor]) -> int:
     return zlib.crc32(save(tensors))
 
 
-# A question's screen: the host prepares it, ahead of time where a GPU would wait, and the device encodes it.
+# The host prepares a screen ahead of time where a GPU would wait.
 
 _MOST_AHEAD = 32  # screens of one call; each has tens of megabytes of pixels
 _THREADS = 4
 
+_View = tuple[str, tuple[Element, ...]]  # a screenshot and its elements, which decide how a prompt opens
+
 
 @dataclass(frozen=True)
 class _Prepared:
-    openings: Mapping[tuple[Element, ...], str]  # by the elements that came with the screenshot
+    view: _View
+    opening: str
     processed: Mapping[str, Any] | None  # None where the cache has the screen
 
 
@@ -142,16 +145,20 @@ class Screens:
     def of(self, questions: Sequence[Question]) -> list[tuple[Screen, str]]:
         """For each, the screen and the text with which its prompt opens."""
         screens: dict[str, Screen] = {}
-        openings: dict[tuple[str, tuple[Element, ...]], str] = {}
+        openings: dict[_View, str] = {}
         for name, question in _by_screenshot(questions).items():
-            prepared = self._ahead.pop(name).result() if name in self._ahead else _Prepared({}, None)
-            screens[name] = self._screen(question, prepared.processed)
-            openings |= {(name, elements): text for elements, text in prepared.openings.items()}
-        keys = [(each.screenshot, each.elements if self._settings.elements else ()) for each in questions]
-        unread = {key: question for key, question in zip(keys, questions, strict=True) if key not in openings}
+            processed = None
+            if name in self._ahead:
+                prepared = self._ahead.pop(name).result()
+                openings[prepared.view], processed = prepared.opening, prepared.processed
+            screens[name] = self._screen(question, processed)
         if self._settings.reads_text:  # OCR has the cores that torch has, which waits meanwhile
+            unread = {view: each for each in questions if (view := self._view(each)) not in openings}
             openings |= zip(unread, on_threads(self._opening, unread.values(), torch.get_num_threads()), strict=True)
-        return [(screens[key[0]], openings.get(key, "")) for key in keys]
+        return [(screens[each.screenshot], openings.get(self._view(each), "")) for each in questions]
+
+    def _view(self, question: Question) -> _View:
+        return question.screenshot, question.elements if self._settings.elements else ()
 
     def _screen(self, question: Question, processed: Mapping[str, Any] | None) -> Screen:
         is_shared = self._architecture.shares_prefixes
@@ -164,18 +171,16 @@ class Screens:
 
     def _prepare(self, question: Question) -> _Prepared:
         is_cached = self._cache and self._cache.has(self._encoder + question.screenshot)
-        openings = {question.elements if self._settings.elements else (): self._opening(question)}
-        return _Prepared(openings, None if is_cached else self._process(question))
+        return _Prepared(self._view(question), self._opening(question), None if is_cached else self._process(question))
 
     def _process(self, question: Question) -> Mapping[str, Any]:
         image, start = question.image(), self._processor.tokenizer.bos_token
+        has_start = start and self._before_text.startswith(start)
         try:
             processed: Mapping[str, Any] = self._processor(
                 text=self._before_text,
                 images=[image],
-                add_special_tokens=not (
-                    start and self._before_text.startswith(start)
-                ),  # as transformers does in a chat
+                add_special_tokens=not has_start,  # as transformers does in a chat
                 padding=False,  # which would change the tokenizer under the other threads
                 return_tensors="pt",
                 **self._architecture.image_options(self._processor, self._settings.max_pixels),
@@ -186,7 +191,7 @@ class Screens:
 
     def _describe_encoder(self) -> str:
         """All that a screen's features depend on, besides the screenshot."""
-        tower = [weight for part in self._architecture.vision_modules(self._model) for weight in part.parameters()]
+        tower = [weight for part in vision_modules(self._model) for weight in part.parameters()]
         code = [
             file_digest(Path(inspect.getfile(part)))
             for part in (Screens, architectures, attention, layers, vision, screenshots)

@@ -6,7 +6,7 @@ keeps the vision tower and has no hooks, and it borrows the twin's weights for s
 """
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,13 +16,19 @@ import torch
 from torch import Tensor, nn
 
 from faithful_agent.engine import ranks
-from faithful_agent.engine.backend import adam
+from faithful_agent.engine.architectures import vision_modules
 from faithful_agent.engine.policy import Policy
 
 
 class Zero:
-    def __init__(self, policy: Policy, max_grad_norm: float, config: Mapping[str, Any]) -> None:
-        tower = policy.architecture.vision_modules(policy.model)
+    def __init__(
+        self,
+        policy: Policy,
+        adam: Callable[[list[nn.Parameter]], object],
+        max_grad_norm: float,
+        config: Mapping[str, Any],
+    ) -> None:
+        tower = vision_modules(policy.model)
         in_tower = {id(weight) for module in tower for weight in module.parameters()}
         originals = [weight for weight in policy.model.parameters() if id(weight) not in in_tower]
         self._twins = {weight: nn.Parameter(weight.data, weight.requires_grad) for weight in originals}

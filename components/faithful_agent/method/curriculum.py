@@ -12,8 +12,8 @@ from faithful_agent.core.actions import Action
 from faithful_agent.core.seeding import generator
 from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.steps import Step
-from faithful_agent.method.batches import batches
 from faithful_agent.method.groups import OWN_ACTIONS, Group
+from faithful_agent.method.sft import batches
 
 # How often the policy gets a step right, estimated from the few steps that it has been asked.
 #
