@@ -159,7 +159,7 @@ def test_a_new_label_has_the_size_colour_and_start_of_the_old(tmp_path, size, co
     (trap,) = made_from(tmp_path, [step], image, ["relabel"])
     edited = Screenshots((tmp_path,)).image(trap.screenshot)
     old, new = lettering(image, ROWS[0].box, "Hotspot"), lettering(edited, ROWS[0].box, trap.elements[0].text)
-    assert (abs(new.box.left - 90) <= 4, 0.7 <= new.box.height / old.box.height <= 1.1) == (True, True)
+    assert (abs(new.box.left - old.box.left) <= 3, 0.7 <= new.box.height / old.box.height <= 1.1) == (True, True)
     assert np.abs(np.subtract(new.colour, colour)).max() < 50
 
 
