@@ -10,6 +10,7 @@ import torch
 
 from faithful_agent import Observation, guae
 from faithful_agent.core.actions import BACK, HOME
+from faithful_agent.core.errors import TransientError
 from faithful_agent.core.settings.params import validate_params
 from faithful_agent.core.settings.rft import Rft
 from faithful_agent.core.store.dataset import DATASET, write_steps
@@ -19,7 +20,7 @@ from faithful_agent.core.workspace import paths
 from faithful_agent.engine.checkpoint import save_checkpoint, weights_of
 from faithful_agent.engine.loading import trained_policy
 from faithful_agent.method import rft
-from faithful_agent.method.outcomes import attempt_groups, training_tasks
+from faithful_agent.method.outcomes import attempt_groups, training_tasks, validate_on_tasks
 from faithful_agent.pipeline.wiring import call_stage
 from tests.colours import Colours, small_policy
 from tests.tiny import question
@@ -138,3 +139,21 @@ def test_each_step_has_its_attempts_advantage_and_faults_change_no_other_attempt
     with opened(Flaky) as world:
         again = attempt_groups(world, policy, tasks, settings, 1)
     assert [group.answers for group in again] == [groups[0].answers, groups[2].answers]
+
+
+@pytest.mark.slow
+def test_no_checkpoint_is_judged_by_a_remnant_of_its_tasks(start):
+    class Flaky(Corridor):
+        def reset(self, task, seed):
+            if seed in doomed:
+                raise ConnectionError
+            return super().reset(task, seed)
+
+    policy, settings = trained_policy(start, None), Rft(validation_tasks=10)
+    with opened(Flaky) as world:
+        first, second = (seed for _, seed in world.tasks("validation", 2))
+        doomed = {first}
+        assert validate_on_tasks(world, settings, policy)["score"] in {finished / 9 for finished in range(10)}
+        doomed.add(second)
+        with pytest.raises(TransientError, match="lost 2 of 10"):
+            validate_on_tasks(world, settings, policy)

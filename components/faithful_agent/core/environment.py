@@ -24,6 +24,7 @@ from faithful_agent.core.settings.ingest import EnvironmentChoice
 from faithful_agent.core.settings.section import configured
 from faithful_agent.core.steps import Split
 
+MOST_LOST_SHARE = 0.1  # of the tasks by which a model is judged, since the lost ones may be the telling ones
 _TRIES = 3  # of one script
 _MOST_LOST = 5  # different scripts in a row; then it is the environment that is down
 _SECONDS_TO_CLOSE = 10

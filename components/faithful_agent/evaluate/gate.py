@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from faithful_agent.core.environment import MOST_LOST_SHARE
 from faithful_agent.core.identity import distinct
 from faithful_agent.core.settings.perturb import Rates
 from faithful_agent.core.settings.register import Gate
@@ -15,7 +16,7 @@ from faithful_agent.core.store.dataset import held_out_families, read_table, tra
 from faithful_agent.core.workspace.exclusions import without_comments
 from faithful_agent.evaluate.intervals import counted
 from faithful_agent.evaluate.metrics import ROUNDING
-from faithful_agent.evaluate.task_results import MOST_LOST, lost_share
+from faithful_agent.evaluate.task_results import lost_share
 
 Figures = Mapping[str, Any]  # one model's part of metrics.json
 Metrics = Mapping[str, Figures]  # by model
@@ -167,7 +168,7 @@ def drop_checks(metrics: Metrics, gate: Gate) -> list[Check]:
 def lost_checks(*models: Figures) -> list[Check]:
     """Whether enough whole tasks are left to compare these on. It judges the environment, and not the models."""
     lost = max(map(lost_share, models))
-    return [check(LOST_TASKS, lost, MOST_LOST, at_most=True)] if lost else []
+    return [check(LOST_TASKS, lost, MOST_LOST_SHARE, at_most=True)] if lost else []
 
 
 def abstention_metric(gate: Gate) -> str:

@@ -18,8 +18,6 @@ GROUPS = {
     "held_out": "Held-out tasks",
     "held_out_with_trap": "Held-out tasks, with a trap",
 }
-# Of either model's tasks. Two are compared on those that both have kept, and the lost ones may be the telling ones.
-MOST_LOST = 0.1
 
 
 def scored(tasks: Iterable[Record]) -> list[Record]:

@@ -121,8 +121,6 @@ def _weight(pass_rate: float) -> float:
     return max((4 * pass_rate * (1 - pass_rate)) ** 3, _LEAST_WEIGHT)
 
 
-# What RFT asks next, given what it has seen: stored steps, fresh traps, and states that the policy has got into.
-
 # Each process calls these, also after a resume, so they may depend on their arguments alone.
 Renew = Callable[[Sequence[Step], int], Sequence[Step]]  # from traps and a seed to new ones of the same families
 Replay = Callable[

@@ -9,7 +9,7 @@ import torch
 
 from faithful_agent.core.actions import Action, ParsedAnswer
 from faithful_agent.core.agent import Question
-from faithful_agent.core.environment import Lost, World
+from faithful_agent.core.environment import MOST_LOST_SHARE, Lost, World
 from faithful_agent.core.errors import TransientError
 from faithful_agent.core.geometry import Size
 from faithful_agent.core.progress import say
@@ -90,8 +90,9 @@ def validate_on_tasks(world: World, settings: Rft, policy: Policy) -> dict[str, 
     agent, tasks = PolicyAgent(policy, settings.answer_batch_size), world.tasks("validation", settings.validation_tasks)
     scripts = [partial(attempt, task, seed, world.max_steps) for task, seed in ranks.share(tasks)]
     made = world.run(scripts, lambda questions: agent.answer(list(questions.values()), "validate"))
-    if not (finished := ranks.joined([each.completed for each in made if not isinstance(each, Lost)])):
-        raise TransientError(f"the environment {world.name} lost every validation task")
+    finished = ranks.joined([each.completed for each in made if not isinstance(each, Lost)])
+    if (lost := len(tasks) - len(finished)) / len(tasks) > MOST_LOST_SHARE:
+        raise TransientError(f"the environment {world.name} lost {lost} of {len(tasks)} validation tasks")
     return dict.fromkeys(("whole_tasks", "score"), fmean(finished))
 
 

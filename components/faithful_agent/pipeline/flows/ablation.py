@@ -143,7 +143,9 @@ class Ablation:
 
 def _common_ground() -> dict[str, object]:
     """What all runs must share. The SFT model's answers name its weights."""
-    sections = {name: values for name, values in load_params(paths.PARAMS).tracked().items() if name != "register"}
+    params = load_params(paths.PARAMS)
+    sections = {name: values for name, values in params.tracked().items() if name != "register"}
+    sections["environment"] = params.environment
     files = [paths.OUTPUTS[stage] for stage in ("ingest", "perturb", "annotate", "predict@sft")]
     return sections | {str(file): file.exists() and digest(file) for file in files}
 
