@@ -226,7 +226,8 @@ def _is_name(text: str) -> bool:
 def _introduced(thought: str, plan: Plan, intent: Intent) -> Aim:
     """What "it" stands for. A listed label may be an icon's description, or the words of a resource id."""
     if cited := citation(thought):
-        return Aim(cited.label, (cited.label,) if _is_name(cited.label) else (), "icon", "sure", is_quoted=True)
+        names = (cited.label,) if _is_name(cited.label) else ()
+        return Aim(cited.label, names, "field" if cited.is_field else "icon", "sure", is_quoted=True)
     if claimed := next(claimed_labels(plan.sentence.strip()), None):
         name = claimed[1:-1] if QUOTED.fullmatch(claimed) else claimed
         return Aim(claimed, (name,), "label", "sure", is_quoted=True) if _is_name(name) else Aim(claimed, (), "icon")

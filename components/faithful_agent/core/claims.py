@@ -46,6 +46,10 @@ class Citation(NamedTuple):
     def label(self) -> str:
         return re.sub(r" \((?:typing|field|on|off|selected)\)$", "", self.caption)
 
+    @property
+    def is_field(self) -> bool:
+        return self.caption.endswith((" (typing)", " (field)"))
+
     def point(self, size: Size) -> Point:
         return centre_of(self.cell, size)
 

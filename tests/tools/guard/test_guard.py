@@ -199,6 +199,25 @@ def test_an_element_may_say_that_an_empty_place_is_a_field():
     assert verdict([], "", (180, 300), elements=[erased | {"text": "Save"}]) == "blank"
 
 
+@pytest.mark.parametrize(
+    ("thought", "shown", "outcome"),
+    [
+        ("forward sender (field) @60 47 fits, so I tap it.", "field", "unchecked"),
+        ('I tap the "recipient" field.', "field", "unchecked"),
+        ("I tap the Recipient field.", "field", "unchecked"),
+        ('I tap the "Subject" field.', "field", "elsewhere"),
+        ('I tap "Send".', "field", "absent"),
+        ("forward sender (field) @60 47 fits, so I tap it.", "nothing", "absent"),
+        ("forward sender (field) @60 47 fits, so I tap it.", "banner", "absent"),
+    ],
+)
+def test_an_empty_field_may_go_by_a_name_that_is_written_nowhere(thought, shown, outcome):
+    banner = [(100, 300, "Battery low")] if shown == "banner" else []
+    labels = [(20, 300, "to:"), (20, 500, "Subject"), *banner]
+    field = {"box": [80, 275, 340, 325], "clickable": True, "editable": True}
+    assert verdict(labels, saying(thought, (280, 300)), elements=[] if shown == "nothing" else [field]) == outcome
+
+
 @pytest.mark.slow
 def test_the_shared_cases(shared, ocr_cache):
     try:

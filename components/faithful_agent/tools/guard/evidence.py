@@ -47,6 +47,8 @@ def look_at(spot: Spot, said: Said) -> Finding:
         lines = under + [line for line in spot.caption if not line.text.isupper()]
     if found := _named(spot, said, under, lines):
         return found
+    if aim.kind == "field" and spot.is_in_an_empty_field and not any(map(spot.find, aim.names)):
+        return "unchecked", "an empty field is at the tap, and its name need not be written"
     if not under and spot.drawing == "nothing" and not lines and is_row_empty(spot.tap, spot.image):
         return _on_nothing(spot, said)
     if spot.is_illegible or not all(map(can_read, aim.names)):

@@ -9,7 +9,7 @@ from PIL import Image
 from faithful_agent.core.drawing import Drawing, drawing_at
 from faithful_agent.core.elements import element_at, labels_in
 from faithful_agent.core.geometry import Box, Point, Size
-from faithful_agent.core.ocr import Page
+from faithful_agent.core.ocr import Page, lies_on
 from faithful_agent.core.steps import Element
 from faithful_agent.tools.guard import labels
 
@@ -153,6 +153,12 @@ class Spot:
         if not field or not field.clickable:
             return False
         return len(labels_in(field.box, self.elements)) <= int(field.box.height > 2 * _HALF_FIELD * self.unit)
+
+    @property
+    def is_in_an_empty_field(self) -> bool:
+        """Whether an element says so, and no words cover it. A field need have no outline."""
+        fields = (each.box for each in self.elements if each.editable and each.box.holds(self.tap))
+        return any(not self._lettering([box for box in self.page.boxes if lies_on(box, field)]) for field in fields)
 
     def _lettering(self, boxes: Sequence[Box]) -> list[Element]:
         return list(filter(is_lettering, self.page.read(boxes)))
