@@ -192,6 +192,15 @@ def test_so_is_the_exit_of_a_trap_on_another_core(tmp_path, monkeypatch):
         perturb(tmp_path / "recorded", tmp_path / "traps", workers=2, **settings.model_dump())
 
 
+def test_a_table_that_nobody_reads_is_no_fault_of_a_plug_in():
+    reading, writing = os.pipe()
+    os.close(reading)
+    code = "import rich\nfrom faithful_agent.core.plugins import exits_refused\nexits_refused()(rich.print)('A')"
+    done = subprocess.run([sys.executable, "-c", code], stdout=writing, stderr=subprocess.PIPE, check=False)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
 def test_the_dialect_in_the_docs_reads_what_it_writes_and_nothing_else():
     section = (ROOT / "docs/development.md").read_text("utf-8").split("### Dialects")[1]
     (code,) = re.findall(r"(?s)```python\n(.*?)```", section)

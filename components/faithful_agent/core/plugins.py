@@ -148,7 +148,8 @@ def exits_refused() -> Iterator[None]:
     except SystemExit as stop:
         frames = list(traceback.walk_tb(stop.__traceback__))
         foreign = list(takewhile(lambda each: not is_ours(each[0].f_globals.get("__name__", "")), reversed(frames)))
-        if not foreign:
+        is_unread = stop.code == 1 and isinstance(stop.__context__, BrokenPipeError)  # rich's exit, behind `| head`
+        if is_unread or not foreign:
             raise
         frame, line = foreign[-1]
         raise InputError(
