@@ -39,11 +39,11 @@ class RunContext:
 
 @dataclass(frozen=True)
 class Start:
-    """The checkpoint that a training goes on from. It is validated too, and kept unless a later one beats it."""
+    """The checkpoint that a training goes on from. It is kept unless a later one beats it on validation."""
 
     checkpoint: Path
     min_gain: float | None = None  # in validation score; None takes any that is no worse
-    competes: bool = True  # if not, it is validated but never kept
+    competes: bool = True  # if not, it is never kept
 
 
 class TrainingRun:
@@ -106,9 +106,13 @@ class TrainingRun:
         finally:
             policy.before_pass = lambda: None
 
-    def validate_start(self) -> Verdicts:
-        """Call it before the iterations. It gives nothing once the training is under way."""
-        if not self._start or not (self._validation or self._on_tasks) or self.progress.curve:
+    def validate_start(self, needs_verdicts: bool = False) -> Verdicts:
+        """Call it before the iterations. It gives nothing once the training is under way.
+
+        A start that cannot be kept is validated only for a caller that `needs_verdicts`.
+        """
+        is_of_use = self._competes or (self._start and needs_verdicts)
+        if not is_of_use or not (self._validation or self._on_tasks) or self.progress.curve:
             return []
         self.progress.curve.append({"step": 0})
         verdicts = self._validate(is_last=False)

@@ -46,7 +46,8 @@ def train(
     redraws = settings.resamples if preset_of(settings).replaces_flat_groups else 0
     with training.optimising(policy, settings.steps * settings.updates_per_rollout) as optimiser:
         saved = training.progress.curriculum
-        state = State.from_json(saved) if saved else curriculum.start(training.validate_start())
+        validated = training.validate_start(needs_verdicts=settings.uniform_share < 1)
+        state = State.from_json(saved) if saved else curriculum.start(validated)
         batch: list[Step] = []
         for number in training.iterations(settings.steps):
             batch = batch or curriculum.batch(state, number)
