@@ -53,7 +53,7 @@ class Colours:
                 watch(step, metrics)
 
         context = RunContext(Runtime(**runtime), log, self.folder / (home or uuid.uuid4().hex), {})
-        origin = start and Start(start, getattr(settings, "min_gain", None))
+        origin = start and Start(start, settings.min_gain, settings.fall_back)
         training = TrainingRun(stage, settings, validation, self.stored, context, origin)
         if stage == "sft":
             sft.train(policy, steps, {step.id: step.thought for step in steps}, self.stored, settings, training)
@@ -62,7 +62,7 @@ class Colours:
             rft.train(policy, curriculum, self.stored, settings, training)
         training.deliver(self.folder / "out", self.folder / "curve.csv")
         write_records(self.folder / "rollouts.jsonl", training.progress.examples)
-        assert list(rows) == [at + (start is None) for at in range(len(rows))]
+        assert list(rows) == [at + (start is None or 0 not in rows) for at in range(len(rows))]
         return list(rows.values())
 
     def teach(self, policy, steps=None, **settings):

@@ -209,6 +209,21 @@ def test_rft_delivers_its_starting_point_if_it_only_did_harm_and_a_resumed_one_t
     assert "Share of advantages in each range" in drawn
 
 
+@pytest.mark.parametrize(
+    ("fall_back", "uniform_share", "scored"), [(True, 1, [0, 1]), (False, 0.5, [0, 1]), (False, 1, [1])]
+)
+def test_the_start_is_validated_only_to_be_kept_or_to_guide_the_draws(task, fall_back, uniform_share, scored):
+    settings = Rft(steps=1, batch_size=2, rollouts=2, validations=1, fall_back=fall_back, uniform_share=uniform_share)
+    steps = []
+
+    def watch(step, metrics):
+        if "validation/score" in metrics:
+            steps.append(step)
+
+    task.train(trained_policy(TAUGHT, None), settings, validation=task.steps, watch=watch, start=TAUGHT)
+    assert steps == scored
+
+
 @pytest.mark.parametrize("preset", ["guae", "continued_sft"])
 def test_no_rft_steps_give_the_sft_checkpoint(tmp_path, monkeypatch, preset):
     monkeypatch.chdir(tmp_path)

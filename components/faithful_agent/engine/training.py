@@ -109,9 +109,10 @@ class TrainingRun:
     def validate_start(self, needs_verdicts: bool = False) -> Verdicts:
         """Call it before the iterations. It gives nothing once the training is under way.
 
-        A start that cannot be kept is validated only for a caller that `needs_verdicts`.
+        A start that cannot be kept is validated only on whole tasks, or for a caller that `needs_verdicts`. Its own
+        training has scored it on steps.
         """
-        is_of_use = self._competes or (self._start and needs_verdicts)
+        is_of_use = self._competes or (self._start and (needs_verdicts or self._on_tasks))
         if not is_of_use or not (self._validation or self._on_tasks) or self.progress.curve:
             return []
         self.progress.curve.append({"step": 0})
