@@ -59,7 +59,8 @@ def _training(curves: Mapping[str, Sequence[Rows]]) -> Figure:
             style = ("-" if at < 10 else "--") + ("o" if len(steps) < 3 else "")  # there are ten colours
             panel.plot(steps, list(map(fmean, values)), style, color=f"C{at}", label=variant)
             panel.fill_between(steps, list(map(min, values)), list(map(max, values)), color=f"C{at}", alpha=0.15, lw=0)
-        panel.set(title=title, xlabel="step", ylim=(0, None))
+        below_zero = -0.03 * panel.get_ylim()[1]  # GuAE has no near-zero advantages, and the axis would hide its line
+        panel.set(title=title, xlabel="step", ylim=(below_zero, None))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         panel.grid(axis="y", alpha=0.3)
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
