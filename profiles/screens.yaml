@@ -20,8 +20,10 @@ sft:
   micro_batch_tokens: 2048  # a screen whose text is longer is computed again for each of its tasks
   validation_steps: 320
 rft:
-  steps: 12
+  preset: continued_sft  # in the minutes that a CPU has, it gains more than reinforcement; see docs/results.md
+  steps: 100
+  batch_size: 12
   tasks_per_screen: 12
-  learning_rate: 0.00004
+  learning_rate: 0.0001
   micro_batch_tokens: 2048
   validation_steps: 320
