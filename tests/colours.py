@@ -62,7 +62,8 @@ class Colours:
             rft.train(policy, curriculum, self.stored, settings, training)
         training.deliver(self.folder / "out", self.folder / "curve.csv")
         write_records(self.folder / "rollouts.jsonl", training.progress.examples)
-        assert list(rows) == [at + (start is None or 0 not in rows) for at in range(len(rows))]
+        scores_start = start and (settings.fall_back or settings.uniform_share < 1)
+        assert list(rows) == [at + (not scores_start) for at in range(len(rows))]
         return list(rows.values())
 
     def teach(self, policy, steps=None, **settings):
